@@ -1,0 +1,1 @@
+"""An admission kernel for the side effects of AI agents."""

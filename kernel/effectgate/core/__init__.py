@@ -1,0 +1,1 @@
+"""The verified part: no I/O, no clock, no threads, standard library only."""
