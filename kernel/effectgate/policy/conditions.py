@@ -1,0 +1,65 @@
+"""Compiles a condition to a closure that answers True, False, or None for "cannot be evaluated"."""
+
+import operator
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+from effectgate.policy import globs, paths
+from effectgate.policy.model import Condition, Operator
+
+Test = Callable[[Any], bool | None]
+
+_INDEX = re.compile(r"0|[1-9][0-9]{0,17}")
+_ORDERINGS = {
+    Operator.GT: operator.gt,
+    Operator.GE: operator.ge,
+    Operator.LT: operator.lt,
+    Operator.LE: operator.le,
+}
+# Compared with type(), not isinstance(): true is not 1.
+_COMPARABLE_TYPES: dict[type, tuple[type, ...]] = {
+    bool: (bool,),
+    str: (str,),
+    Decimal: (int, Decimal),
+}
+
+
+def compile_condition(condition: Condition) -> Test:
+    """A test of a call's decoded arguments."""
+    steps = [(key, int(key) if _INDEX.fullmatch(key) else None) for key in condition.path]
+    test = _value_test(condition.operator, condition.operands)
+
+    def test_arguments(value: Any) -> bool | None:
+        for key, index in steps:
+            if type(value) is dict:
+                value = value.get(key)
+            elif type(value) is list and index is not None:
+                value = value[index] if index < len(value) else None
+            elif value is not None:
+                return None
+        return test(value)
+
+    return test_arguments
+
+
+def _value_test(op: Operator, operands: tuple[Any, ...]) -> Test:
+    """A test of one value. None stands for both null and missing."""
+    first = operands[0]
+    types = _COMPARABLE_TYPES[type(first)]
+    match op:
+        case Operator.EXISTS:
+            return lambda value: (value is not None) is first
+        case Operator.EQ | Operator.IN | Operator.NE | Operator.NOT_IN:
+            members = frozenset(operands)
+            wanted = op in (Operator.EQ, Operator.IN)
+            return lambda value: (value in members) is wanted if type(value) in types else None
+        case Operator.GT | Operator.GE | Operator.LT | Operator.LE:
+            compare = _ORDERINGS[op]
+            return lambda value: compare(value, first) if type(value) in types else None
+        case Operator.GLOB:
+            matchers = [globs.matcher(pattern) for pattern in operands]
+            return lambda value: any(m(value) for m in matchers) if type(value) is str else None
+        case Operator.UNDER:
+            return lambda value: paths.is_under(value, operands) if type(value) is str else None

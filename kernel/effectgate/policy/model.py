@@ -1,0 +1,62 @@
+"""A checked policy as plain data, with no behaviour, for whatever evaluates or analyses it."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from enum import StrEnum
+
+from effectgate.core.table import Kind, Ruling
+
+# The policy's integers are Decimals too, so that no number can be mistaken for a bool.
+Scalar = bool | Decimal | str
+
+
+class Operator(StrEnum):
+    EQ = "eq"
+    NE = "ne"
+    GT = "gt"
+    GE = "ge"
+    LT = "lt"
+    LE = "le"
+    IN = "in"
+    NOT_IN = "not_in"
+    GLOB = "glob"
+    UNDER = "under"
+    EXISTS = "exists"
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    """One operator on one argument. `operands` is never empty, and holds one type of value."""
+
+    path: tuple[str, ...]
+    operator: Operator
+    operands: tuple[Scalar, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    """Applies to a tool that matches any of `tools`, when all of `conditions` hold."""
+
+    number: int
+    tools: tuple[str, ...]
+    conditions: tuple[Condition, ...]
+    ruling: Ruling
+    name: str | None
+    reason: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolEntry:
+    """A line of `[tools]`. None is a setting that the line leaves to others."""
+
+    pattern: str
+    kind: Kind | None
+    parallel: bool | None
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    default: Ruling
+    hold_seconds: float
+    tools: tuple[ToolEntry, ...]
+    rules: tuple[Rule, ...]
