@@ -130,7 +130,7 @@ def _check_same(given: Any, value: Any, shape: Shape) -> None:
 
 
 def _check_same_record(given: Any, record: object, shape: Shape) -> None:
-    cls = type(record)
+    cls: type = type(record)
     fields = record_fields(record)
     if isinstance(given, dict) and given.get(TYPE_KEY) == shape.name_of(cls):
         fields[TYPE_KEY] = given[TYPE_KEY]

@@ -238,7 +238,7 @@ class Walk:
         self._spend(size)
 
     def _record(self, record: object, depth: int, shape: Shape | None) -> object:
-        cls = type(record)
+        cls: type = type(record)
         fields = record_fields(record)
         own_shape = shape and class_shape(cls)
         # A result of no declared class is replayed as plain JSON, where a tag would be noise.

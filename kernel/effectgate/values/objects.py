@@ -30,7 +30,7 @@ def is_root_model(cls: type) -> bool:
 
 def record_fields(record: Any) -> dict[str, object]:
     """Every field and extra by name, bypassing serializers, which may mask or round."""
-    cls = type(record)
+    cls: type = type(record)
     declared = getattr(cls, "__pydantic_fields__", {})
     for name, field in declared.items():
         if field.exclude or getattr(field, "exclude_if", None):
@@ -80,7 +80,8 @@ def adapter_for(annotation: Any) -> "TypeAdapter[Any]":
 
 def as_text(value: object) -> str:
     """The JSON string for bytes, a datetime, a UUID, a path and the like."""
-    name = type(value).__name__
+    cls: type = type(value)
+    name = cls.__name__
     if isinstance(value, bytes | bytearray):
         if len(value) > MAX_BYTES:
             raise Unfit(TOO_LARGE)
@@ -100,7 +101,7 @@ def as_text(value: object) -> str:
         raise Unfit(f"a secret ({name}) {_HIDDEN}; pass its name and look it up in the function")
     unknown = Unfit(f"{name} has no JSON form; use plain data, a dataclass or a pydantic model")
     try:
-        dumped = class_adapter(type(value)).dump_python(value, mode="json", warnings="error")
+        dumped = class_adapter(cls).dump_python(value, mode="json", warnings="error")
     except (ValueError, TypeError):
         raise unknown from None
     if not isinstance(dumped, str):
