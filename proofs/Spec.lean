@@ -1,0 +1,7 @@
+import Spec.Finite
+import Spec.Words
+import Spec.Rules
+import Spec.Table
+import Spec.State
+import Spec.Facts
+import Spec.Step

@@ -1,0 +1,20 @@
+import Spec.Rules
+
+/-! The rules as rows. `Export.lean` prints these for Python and for C. -/
+
+namespace Effectgate.Table
+
+def recall := tabulate fun (found, mismatch, fence) => Effectgate.recall found mismatch fence
+
+def judge := tabulate fun (ruling, held, approved, doomed, twin) =>
+  Effectgate.judge ruling held approved doomed twin
+
+def schedule := tabulate fun (kind, barrier, blocked, take) =>
+  Effectgate.schedule kind barrier blocked take
+
+def settle := tabulate fun (phase, outcome, kind) => Effectgate.settle phase outcome kind
+
+def hear := tabulate fun (stage, answer, editDenied, resultKnown) =>
+  Effectgate.hear stage answer editDenied resultKnown
+
+end Effectgate.Table
