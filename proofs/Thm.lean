@@ -1,1 +1,6 @@
+import Thm.AtMostOnce
+import Thm.Axioms
 import Thm.Table
+import Thm.Witnesses
+
+#audit
