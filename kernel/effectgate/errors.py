@@ -116,3 +116,6 @@ class JournalDamaged(JournalError):
 
 class NotPerformed(Exception):
     """Raise this from a gated function to say that it did nothing, so it may be tried again."""
+
+    # It speaks for one body only. An enclosing effect that it passes through may have done more.
+    is_recorded = False

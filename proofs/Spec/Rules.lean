@@ -42,7 +42,7 @@ def recall (found : Found) (mismatch : Bool) (fence : Fence) : Recall :=
   match found, fence with
   | .finished, _ => .replay
   | .running, _ => .await
-  | .resent, _ => .resend
+  | .resent, .none => .resend
   | .doubt, _ => .doubt
   | .refused, _ => .refusedBefore
   | _, .cancelled => .cancelled

@@ -41,6 +41,7 @@ class Policy:
         self.text = text
         self.document = document
         self.hold_seconds = document.hold_seconds
+        self.hold_time = round(document.hold_seconds * 1_000_000)  # in the journal's microseconds
         self._entries = GlobIndex((entry.pattern, entry) for entry in document.tools)
         strictest_first = sorted(document.rules, key=lambda rule: -rule.ruling)
         self._rules = [_compile_rule(rule) for rule in strictest_first]

@@ -1,0 +1,1 @@
+"""The caller's side. Each operation is written once, as steps for sync and async drivers."""

@@ -1,0 +1,62 @@
+"""Checks of options. A request that passes cannot fail the batch that it shares with others."""
+
+from collections.abc import Iterable
+
+from effectgate.core.table import Kind
+from effectgate.errors import InvalidValue
+from effectgate.values import check_id
+
+MAX_SECONDS = 10 * 365 * 24 * 3600
+MAX_BATCH = 100_000
+MAX_NOTE_CHARACTERS = 10_000
+_KINDS = {kind.name.lower(): kind for kind in Kind}
+
+
+def seconds(what: str, value: object, *, least: float = 0.0) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise InvalidValue(f"{what} must be a number of seconds, not {type(value).__name__}")
+    if not least <= value <= MAX_SECONDS:
+        raise InvalidValue(f"{what} must be from {least:g} seconds to ten years, not {value}")
+    return float(value)
+
+
+def microseconds(what: str, value: object, *, least: float = 0.0) -> int:
+    return round(seconds(what, value, least=least) * 1_000_000)
+
+
+def kind(name: object) -> Kind | None:
+    if name is not None and not (isinstance(name, str) and name in _KINDS):
+        raise InvalidValue(f"kind must be one of {', '.join(_KINDS)}, not {name!r}")
+    return None if name is None else _KINDS[name]
+
+
+def optional_id(what: str, value: str | None) -> str | None:
+    if value is not None:
+        check_id(what, value)
+    return value
+
+
+def note(text: object) -> str | None:
+    if text is None or text == "":
+        return None
+    if not isinstance(text, str) or len(text) > MAX_NOTE_CHARACTERS:
+        raise InvalidValue(f"reason must be text of at most {MAX_NOTE_CHARACTERS} characters")
+    return storable(text)
+
+
+def storable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+def seen(run: str, items: Iterable[str | tuple[str, str]]) -> tuple[tuple[str, str], ...]:
+    if isinstance(items, str):
+        raise InvalidValue("seen must be a list of keys, not one key")
+    names = []
+    for item in items:
+        other_run, key = item if isinstance(item, tuple | list) else (run, item)
+        check_id("a run in seen", other_run)
+        check_id("a key in seen", key)
+        names.append((other_run, key))
+        if len(names) > MAX_BATCH:
+            raise InvalidValue(f"seen must have at most {MAX_BATCH} entries")
+    return tuple(names)

@@ -1,0 +1,234 @@
+"""`@gate.effect`: a function whose every call passes the gate."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from hashlib import sha256
+from typing import Any, Self
+
+from effectgate.client import checks, reporting
+from effectgate.client.deciding import ask
+from effectgate.client.scope import Scope, current, scope_of
+from effectgate.client.session import Session, Steps
+from effectgate.client.submitting import is_waiting, wait_out
+from effectgate.core import commands as c
+from effectgate.core.table import Kind, Outcome
+from effectgate.engine import service
+from effectgate.engine.requests import Notice, Submission
+from effectgate.errors import (
+    Blocked,
+    Failed,
+    Held,
+    InDoubt,
+    InvalidValue,
+    Misuse,
+    NoRun,
+    NotPerformed,
+    Refused,
+    Repeated,
+    ResultNotStored,
+)
+from effectgate.journal.records import call_digest
+from effectgate.values import Signature, check_id, encode_args
+from effectgate.views import KindName, Permit, Verdict
+
+KeyFunction = Callable[..., object]
+
+
+class Tool:
+    """What is known of a gated function before any call."""
+
+    def __init__(
+        self,
+        session: Session,
+        function: Callable[..., Any],
+        name: str | None,
+        key: KeyFunction | None,
+        kind: KindName | None,
+        ignore: Iterable[str],
+    ) -> None:
+        if not callable(function):
+            raise Misuse("@gate.effect takes its options by name, as in @gate.effect(name=...).")
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise Misuse("A generator cannot be an effect: its body runs after it has returned.")
+        if key is not None and not callable(key):
+            raise Misuse("key= is a function of the arguments: key=lambda order_id, **_: order_id")
+        self.name: str = getattr(function, "__name__", "") if name is None else name
+        check_id("the tool's name (name=)", self.name)
+        self.session, self.key, self.kind = session, key, checks.kind(kind)
+        self.signature = Signature(function, ignore)
+        parameters = inspect.signature(function).parameters.values()
+        self._keywords = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), None)
+
+    def business_key(self, key: KeyFunction, bound: dict[str, Any]) -> str:
+        named = {name: value for name, value in bound.items() if name != self._keywords}
+        value = key(**named, **(bound[self._keywords] if self._keywords else {}))
+        if value is None or value == "":
+            raise InvalidValue(f"key= of {self.name} gave {value!r}, which names nothing.")
+        # As JSON, so that a UUID and its text, or 7 and "7", are one key.
+        text = encode_args({"key": value}).decode().removeprefix('{"key":').removesuffix("}")
+        name = f"{self.name}:{text[1:-1] if text.startswith(chr(34)) else text}"
+        check_id("key", name)
+        return name
+
+
+class GatedCall:
+    """One call, from its key to its recorded outcome. The wrappers only add `await`."""
+
+    def __init__(self, tool: Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        scope = scope_of(tool.session)
+        if scope is None:
+            raise NoRun(
+                f"{tool.name} was called outside any run. Call it inside `with gate.run(id):`, or,"
+                " in a thread of your own, inside `with run.step(name):`."
+            )
+        self.args, self.kwargs = args, kwargs
+        self.result: Any = None
+        self._tool, self._session = tool, tool.session
+        self._scope: Scope = scope
+        self._bound = tool.signature.bind(args, kwargs)
+        self._encoded = tool.signature.encode(self._bound)
+        if tool.key is None:
+            digest = sha256(scope.path + call_digest(tool.name, self._encoded)).hexdigest()
+            self._key = f"{tool.name[:100]}#{digest[:32]}"
+        else:
+            self._key = tool.business_key(tool.key, self._bound)
+        self._unused: Permit | None = None
+        self._succeeded = False
+
+    def __enter__(self) -> Self:
+        self._scope.in_progress.add(self)
+        self._token = object()
+        made = self._scope.made
+        self._is_first = (
+            bool(self._tool.key) or made.setdefault(self._key, self._token) is self._token
+        )
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._unused is not None:
+            self._session.owe(reporting.notice(self._unused, Outcome.PAUSED))
+        if self._is_first and not self._succeeded:
+            self._scope.made.pop(self._key, None)
+        self._scope.in_progress.discard(self)
+
+    def admit(self) -> Steps[bool]:
+        """True if the body is to run. False if `result` is a replay. Raises otherwise."""
+        tool, scope, session = self._tool, self._scope, self._session
+        if not self._is_first:
+            yield from self._refuse_repeat()
+        request = Submission(
+            scope.attempt.run, self._key, tool.name, self._encoded, scope.attempt.id,
+            next(session.tickets), tool.kind, True, tool.key is not None, None,
+            scope.permit.key if scope.permit else None, (),
+        )  # fmt: skip
+        [verdict] = yield [request]
+        if is_waiting(verdict):
+            patience = session.patience_seconds
+            verdict = yield from wait_out(session, request, verdict, scope.wait, patience)
+        if verdict.permit is None:
+            self._replay(verdict)
+            return False
+        self._permit = self._unused = verdict.permit
+        try:
+            self._use_approved_arguments()
+        except Exception as error:
+            notices = [reporting.notice(self._permit, Outcome.PAUSED)]
+            if self._permit.edited and not isinstance(error, Refused):
+                notices.append(Notice(c.Withdraw(self._permit.run, self._permit.key)))
+            self._unused = None
+            yield [*notices]
+            raise
+        return True
+
+    def _refuse_repeat(self) -> Steps[None]:
+        tool = self._tool
+        if (yield from ask(service.kind_of, tool.name, self._encoded, tool.kind)) is Kind.ONCE:
+            raise Repeated(
+                f"{tool.name} was already called with these arguments in this step, and was not"
+                " run again. For a deliberate repeat, put each call in `with run.step(name):`."
+                " For a retry, give @gate.effect a key=, and the repeat gets the first result."
+            )
+
+    def _use_approved_arguments(self) -> None:
+        signature = self._tool.signature
+        # Another thread or task may have changed a list or a model while this one waited.
+        if signature.encode(self._bound) != self._encoded:
+            message = f"{self._tool.name} was not run: its arguments changed after it was proposed."
+            raise Refused(message, "mismatch")
+        if self._permit.edited:
+            self.args, self.kwargs = signature.edited(self._bound, self._permit.args_json)
+
+    def _replay(self, verdict: Verdict) -> None:
+        effect, message = verdict.effect, verdict.message
+        if verdict.kind == "refused" or effect is None:
+            raise Refused(message, str(verdict.reason))
+        if verdict.kind == "in_doubt":
+            raise InDoubt(message, effect)
+        if is_waiting(verdict):
+            raise Blocked(message, effect) if verdict.hold is None else Held(message, verdict.hold)
+        if effect.error is not None:
+            raise Failed(message, effect)
+        self._succeeded = True
+        if effect.result_json is None:
+            raise ResultNotStored(message)
+        self.result = self._tool.signature.decode_result(effect.result_json)
+
+    def start_body(self) -> None:
+        self._caller_scope = current.get()
+        current.set(self._scope.in_body_of(self._permit))
+        self._unused = None
+
+    def _end_body(self) -> bool:
+        """False in a child that the body forked: the outcome is its parent's to report."""
+        current.set(self._caller_scope)
+        return self._scope.attempt.client == self._session.client
+
+    def returned(self, result: Any) -> Steps[None]:
+        if inspect.iscoroutine(result):
+            result.close()
+            yield from self.raised(NotPerformed("it returned a coroutine"))
+            raise Misuse(f"{self._tool.name} returns a coroutine. Gate the `async def` itself.")
+        self.result, self._succeeded = result, True
+        if self._end_body():
+            encode = self._tool.signature.encode_result
+            yield from reporting.record_result(self._session, self._permit, result, encode)
+
+    def raised(self, error: BaseException) -> Steps[None]:
+        if not self._end_body():
+            return
+        if isinstance(error, GeneratorExit):  # a coroutine that is being closed cannot await
+            self._session.owe(reporting.notice(self._permit, *reporting.outcome_of(error)))
+        else:
+            yield from reporting.fail(self._session, self._permit, error)
+
+
+def gated(tool: Tool, function: Callable[..., Any]) -> Callable[..., Any]:
+    session = tool.session
+
+    def call_sync(*args: Any, **kwargs: Any) -> Any:
+        with GatedCall(tool, args, kwargs) as call:
+            if session.drive(call.admit()):
+                try:
+                    call.start_body()
+                    result = function(*call.args, **call.kwargs)
+                except BaseException as error:
+                    session.drive(call.raised(error))
+                    raise
+                session.drive(call.returned(result))
+            return call.result
+
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        with GatedCall(tool, args, kwargs) as call:
+            if await session.drive_async(call.admit()):
+                try:
+                    call.start_body()
+                    result = await function(*call.args, **call.kwargs)
+                except BaseException as error:
+                    await session.drive_async(call.raised(error))
+                    raise
+                await session.drive_async(call.returned(result))
+            return call.result
+
+    is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+    return functools.wraps(function)(call_async if is_async else call_sync)

@@ -1,0 +1,147 @@
+"""Attempts, and what became of permits."""
+
+from collections.abc import Callable, Iterator
+
+from effectgate.client import checks
+from effectgate.client.session import Session, Steps, new_id
+from effectgate.client.submitting import attempt_id
+from effectgate.core import commands as c
+from effectgate.core.table import Code, Outcome
+from effectgate.engine.requests import Notice
+from effectgate.errors import Conflict, Held, InDoubt, Misuse, NotPerformed, ResultNotStored
+from effectgate.journal.records import value_digest
+from effectgate.values import check_id, encode_result
+from effectgate.views import Attempt, Permit
+
+
+def open_attempt(
+    session: Session,
+    run: str,
+    *,
+    parent: str | None = None,
+    timeout: float | None = None,
+    outer: Attempt | None = None,
+) -> Steps[Attempt]:
+    """Enter a run. `parent` is its parent run. The attempt is fenced along with `outer`."""
+    check_id("run", run)
+    enter = c.Enter(run, checks.optional_id("parent", parent))
+    begin = c.Begin(
+        attempt=new_id(),
+        client=session.client,
+        outer=None if outer is None else attempt_id(session, outer),
+        lease=session.lease_time,
+        timeout=None if timeout is None else checks.microseconds("timeout", timeout),
+        run=run,
+    )
+    session.keep_lease()
+    entered, _ = yield [Notice(enter), Notice(begin)]
+    if entered == Code.CONFLICT:
+        yield [Notice(c.Finish(begin.attempt, clean=True))]
+        raise Conflict(
+            f"Run {run!r} cannot be a child of {parent!r}: a run's parent is fixed when it is first"
+            " used. Give the child an id of its own, or pass parent=None."
+        )
+    return Attempt(begin.attempt, run, session.client)
+
+
+def end_attempt(session: Session, attempt: Attempt, *, clean: bool = True) -> Steps[None]:
+    """Fence an attempt. `clean` says that its results reached whoever will carry the run on."""
+    yield [Notice(c.Finish(attempt_id(session, attempt), bool(clean)))]
+
+
+def notice(permit: Permit, outcome: Outcome, value: bytes = b"") -> Notice:
+    if not isinstance(permit, Permit):
+        raise Misuse(f'Expected the permit of a "released" verdict, not {permit!r}.')
+    if type(permit.number) is not int or not 0 < permit.number < 2**32:
+        raise Misuse(f"No permit has the number {permit.number!r}.")
+    check_id("run", permit.run)
+    check_id("key", permit.key)
+    return Notice(
+        c.Report(permit.run, permit.key, permit.number, outcome, value_digest(value)), value
+    )
+
+
+def _report(session: Session, permit: Permit, outcome: Outcome, value: bytes = b"") -> Steps[bool]:
+    [code] = yield [notice(permit, outcome, value)]
+    if code == Code.CONFLICT:
+        raise Misuse(f"This gate gave no permit for key {permit.key!r} of run {permit.run!r}.")
+    session.wake(permit.run, permit.key)
+    return bool(code == Code.OK)
+
+
+def record_result(
+    session: Session, permit: Permit, result: object, encode: Callable[[object], bytes]
+) -> Steps[bool]:
+    try:
+        # A read is never replayed.
+        value = b"" if getattr(permit, "kind", None) == "read" else encode(result)
+    except Exception as error:
+        yield from _report(session, permit, Outcome.DONE)
+        message = f"{permit.tool} is done and will not run again, but cannot be replayed: {error}"
+        raise ResultNotStored(message, result) from error
+    return (yield from _report(session, permit, Outcome.DONE, value))
+
+
+def finish(session: Session, permit: Permit, result: object = None) -> Steps[bool]:
+    """Record that the effect was performed. False if the permit had been settled already."""
+    return record_result(session, permit, result, encode_result)
+
+
+def fail(session: Session, permit: Permit, error: BaseException | str) -> Steps[bool]:
+    """Record what the body raised. False if the permit had been settled already.
+
+    `NotPerformed` and `Held` allow another permit. A cancellation, timeout or lost connection,
+    even as the cause of another error, leaves the effect in doubt.
+    """
+    if isinstance(error, str):
+        return _report(session, permit, Outcome.FAILED, _error_value(error))
+    return _report(session, permit, *outcome_of(error))
+
+
+def pause(session: Session, permit: Permit) -> Steps[bool]:
+    """Hand a permit back, approval intact, because its body paused or never started."""
+    return _report(session, permit, Outcome.PAUSED)
+
+
+def outcome_of(error: BaseException) -> tuple[Outcome, bytes]:
+    if _only(error, Held):
+        return Outcome.PAUSED, b""
+    try:
+        value = _error_value(f"{type(error).__name__}: {error}".removesuffix(": "))
+    except Exception:
+        value = _error_value(type(error).__name__)  # a broken __str__ must not cost the record
+    if isinstance(error, NotPerformed) and not error.is_recorded:
+        error.is_recorded = True
+        return Outcome.NOT_PERFORMED, value
+    return Outcome.INTERRUPTED if any(map(_is_cut_off, _causes(error))) else Outcome.FAILED, value
+
+
+def _error_value(text: str) -> bytes:
+    return encode_result(checks.storable(text[: checks.MAX_NOTE_CHARACTERS]))
+
+
+def _only(error: BaseException, kind: type[BaseException]) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return error.split(kind)[1] is None
+    return isinstance(error, kind)
+
+
+def _is_cut_off(error: BaseException) -> bool:
+    return isinstance(error, TimeoutError | ConnectionError | InDoubt) or not isinstance(
+        error, Exception
+    )
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    """HTTP clients wrap the socket's timeout in errors of their own."""
+    todo: list[BaseException | None] = [error]
+    met = set()
+    while todo:
+        if (each := todo.pop()) is None or id(each) in met:
+            continue
+        met.add(id(each))
+        yield each
+        if not isinstance(each, NotPerformed):
+            todo += each.__cause__, each.__context__
+        if isinstance(each, BaseExceptionGroup):
+            todo += each.exceptions

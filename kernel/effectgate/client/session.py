@@ -1,0 +1,225 @@
+"""One Gate's standing in one process: its client id, its lease, and the drivers of its steps."""
+
+import asyncio
+import itertools
+import logging
+import os
+import secrets
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any, NamedTuple, TypeVar
+
+from effectgate.client.courier import Courier
+from effectgate.core import commands as c
+from effectgate.engine import service
+from effectgate.engine.engine import Engine
+from effectgate.engine.requests import Notice, Query, Request, Submission
+from effectgate.errors import GateError
+
+T = TypeVar("T")
+Name = tuple[str, str]
+log = logging.getLogger("effectgate")
+_RETRY_SECONDS = 0.25
+
+
+class Sleep(NamedTuple):
+    """Wait before looking again. News of the effect `on`, in this process, cuts it short."""
+
+    seconds: float
+    on: Name | None = None
+
+
+# An operation yields requests that commit together, and is sent their replies.
+Steps = Generator[list[Request] | Sleep, Any, T]
+
+
+def new_id() -> int:
+    return secrets.randbits(63)
+
+
+class Session:
+    def __init__(self, engine: Engine, lease_time: int, patience_seconds: float) -> None:
+        self.engine = engine
+        self.lease_time = lease_time
+        self.patience_seconds = patience_seconds
+        self.is_closed = False
+        self._start_afresh()
+        with _fork_lock:
+            _sessions.add(self)
+
+    def _start_afresh(self) -> None:
+        self.client = new_id()
+        self.tickets = itertools.count(1)
+        # The attempt of submits that name none.
+        self.own_attempt = new_id()
+        self.begun_attempt: int | None = None
+        self._courier = Courier(self.engine.execute)
+        self._sleepers: dict[Name | None, set[Callable[[], object]]] = {}
+        self._sleepers_lock = threading.Lock()
+        self._owed: deque[Request] = deque()
+        self._nudges: SimpleQueue[None] = SimpleQueue()
+        self._keeper_started = threading.Lock()
+
+    def drive(self, steps: Steps[T]) -> T:
+        reply = None
+        while True:
+            try:
+                step = steps.send(reply)
+            except StopIteration as stop:
+                return stop.value  # type: ignore[no-any-return]
+            if isinstance(step, list):
+                try:
+                    reply = self.engine.execute(step)
+                except BaseException:
+                    self._make_good(step)
+                    raise
+            else:
+                woken = threading.Event()
+                with self._sleeping(step.on, woken.set):
+                    woken.wait(step.seconds)
+
+    async def drive_async(self, steps: Steps[T]) -> T:
+        reply = None
+        while True:
+            try:
+                step = steps.send(reply)
+            except StopIteration as stop:
+                return stop.value  # type: ignore[no-any-return]
+            if isinstance(step, list):
+                try:
+                    reply = await self._courier.send(step)
+                except BaseException:
+                    self._courier.afterwards(partial(self._make_good, step))
+                    raise
+            else:
+                await self._sleep_async(step)
+
+    async def _sleep_async(self, sleep: Sleep) -> None:
+        loop, woken = asyncio.get_running_loop(), asyncio.Event()
+        timer = loop.call_later(sleep.seconds, woken.set)
+        with self._sleeping(sleep.on, lambda: loop.call_soon_threadsafe(woken.set)):
+            await woken.wait()
+        timer.cancel()
+
+    @contextmanager
+    def _sleeping(self, on: Name | None, wake: Callable[[], object]) -> Iterator[None]:
+        with self._sleepers_lock:
+            self._sleepers.setdefault(on, set()).add(wake)
+        try:
+            yield
+        finally:
+            with self._sleepers_lock:
+                self._sleepers[on].remove(wake)
+                if not self._sleepers[on]:
+                    del self._sleepers[on]
+
+    def wake(self, run: str, key: str) -> None:
+        for wake in tuple(self._sleepers.get((run, key), ())):
+            with suppress(RuntimeError):  # its loop has closed
+                wake()
+
+    def _make_good(self, requests: Sequence[Request]) -> None:
+        """These may or may not have committed, and their caller will not hear which."""
+        for request in requests:
+            match request:
+                case Submission(take=True):
+                    names = request.run, request.key, request.attempt, request.ticket
+                    self.owe(Query(service.hand_back, names, writes=True))
+                case Notice(c.Begin(attempt=attempt)) if attempt != self.own_attempt:
+                    self.owe(Notice(c.Finish(attempt, clean=False)))
+                case Notice(c.Finish(attempt=attempt)):
+                    self.owe(Notice(c.Finish(attempt, clean=False)))
+                case Notice(c.Report()):
+                    self.owe(request)
+
+    def owe(self, request: Request) -> None:
+        """Have this sent in the background, again and again until it commits."""
+        self._owed.append(request)
+        self.keep_lease()
+        self._nudges.put(None)
+
+    def keep_lease(self) -> None:
+        if not self.is_closed and self._keeper_started.acquire(blocking=False):
+            threading.Thread(target=self._keep, name="effectgate-lease", daemon=True).start()
+
+    def _keep(self) -> None:
+        """A thread of its own, so that a blocked event loop or a slow tool causes no doubt."""
+        interval = self.lease_time / 3_000_000
+        wait, is_failing = interval, False
+        while True:
+            with suppress(Empty):
+                self._nudges.get(timeout=wait)
+                while True:
+                    self._nudges.get_nowait()
+            if self.is_closed:
+                return
+            try:
+                self._pay(Notice(c.Renew(self.client, self.lease_time)))
+                wait, is_failing = interval, False
+            except GateError as error:
+                if not is_failing and not self.is_closed:
+                    log.warning(
+                        "The lease could not be renewed, and will be tried again: %s", error
+                    )
+                wait, is_failing = min(interval, _RETRY_SECONDS), True
+                time.sleep(wait)
+
+    def _pay(self, *then: Request) -> None:
+        owed = list(self._owed)
+        self.engine.execute([*owed, *then])
+        for request in owed:
+            with suppress(ValueError):  # close() and the keeper may both have sent it
+                self._owed.remove(request)
+
+    def abandon(self) -> None:
+        """Let the lease lapse. Safe to call from the garbage collector."""
+        self.is_closed = True
+        self._nudges.put(None)
+
+    def close(self, *, clean: bool = True) -> None:
+        if self.is_closed:
+            return
+        self.abandon()
+        try:
+            self._courier.wait()
+            if self._keeper_started.locked() or self._owed:
+                self._pay(
+                    Notice(c.Finish(self.own_attempt, clean)), Notice(c.Renew(self.client, 0))
+                )
+        finally:
+            self.engine.close()
+
+
+_sessions: weakref.WeakSet[Session] = weakref.WeakSet()
+_fork_lock = threading.Lock()
+_forking: list[Session] = []
+
+
+def _before_fork() -> None:
+    _fork_lock.acquire()
+    for session in _sessions:
+        _forking.append(session)
+        session.engine.before_fork()
+
+
+def _after_fork(*, in_child: bool) -> None:
+    while _forking:
+        session = _forking.pop()
+        session.engine.after_fork(in_child=in_child)
+        if in_child:
+            session._start_afresh()
+    _fork_lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=lambda: _after_fork(in_child=False),
+        after_in_child=lambda: _after_fork(in_child=True),
+    )

@@ -1,0 +1,100 @@
+"""What the state machine is told and what it answers. Field order is the journal's format."""
+
+from typing import NamedTuple
+
+from effectgate.core.table import Answer, Code, Kind, Outcome, Reason, Ruling
+
+NO_EFFECT = 0xFFFF_FFFF
+
+
+class Submit(NamedTuple):
+    run: str
+    key: str
+    tool: str
+    call: bytes  # the digest of tool and arguments
+    attempt: int
+    ticket: int  # the same in a resend, otherwise different for each submit of an attempt
+    kind: Kind
+    ruling: Ruling
+    take: bool  # false while a group is only being proposed
+    business: bool
+    parallel: bool
+    group: str | None
+    parent: str | None
+    seen: tuple[tuple[str, str], ...]  # (run, key) of results known from before this attempt
+
+
+class Report(NamedTuple):
+    run: str
+    key: str
+    permit: int
+    outcome: Outcome
+    digest: bytes = b""  # of the result or error
+    by: str | None = None
+
+
+class Decide(NamedTuple):
+    run: str
+    key: str
+    hold: int
+    answer: Answer
+    call: bytes
+    edit_denied: bool
+    by: str
+    note: str | None = None
+
+
+class Withdraw(NamedTuple):
+    run: str
+    key: str
+    by: str | None = None
+
+
+class Enter(NamedTuple):
+    run: str
+    parent: str | None
+
+
+class Cancel(NamedTuple):
+    run: str
+    by: str | None = None
+
+
+class Begin(NamedTuple):
+    attempt: int
+    client: int
+    outer: int | None
+    lease: int
+    timeout: int | None
+    run: str | None = None  # for the timeline only
+
+
+class Finish(NamedTuple):
+    attempt: int
+    clean: bool
+
+
+class Renew(NamedTuple):
+    client: int
+    lease: int  # zero gives the lease up
+
+
+class Configure(NamedTuple):
+    hold_time: int
+    digest: bytes = b""  # of the policy's text
+
+
+class Tick(NamedTuple):
+    """Records that time has passed, when nothing else does."""
+
+
+Command = (
+    Submit | Report | Decide | Withdraw | Enter | Cancel | Begin | Finish | Renew | Configure | Tick
+)
+
+
+class Verdict(NamedTuple):
+    code: Code
+    reason: Reason = Reason.NONE
+    number: int = 0  # of the permit or the hold
+    subject: int = NO_EFFECT  # the slot of the effect that it is about; if waiting, the blocker's

@@ -1,0 +1,43 @@
+"""Checks a journal from its first record to its last."""
+
+from effectgate.core import commands as c
+from effectgate.core.table import Answer, Code, Ruling
+from effectgate.engine.book import Book
+from effectgate.errors import PolicyError
+from effectgate.journal.ledger import Record
+from effectgate.views import Audit
+
+
+def verify(book: Book) -> Audit:
+    """Replay checks the chain and recomputes every verdict. Reading a record checks its value.
+
+    What is left is the policy's answers, which the state machine takes on trust.
+    """
+    book.reset()
+    book.catch_up(lock=False)
+    edits: dict[tuple[str, str], bytes] = {}
+    for record in book.records():
+        try:
+            agrees = _agrees_with_policy(book, record, edits)
+        except (PolicyError, ValueError) as error:
+            raise book.damaged(record.number, f"cannot be judged: {error}") from error
+        if not agrees:
+            raise book.damaged(record.number, "has an answer that its policy does not give")
+    return Audit(book.state.record, len(book.state.index), book.head.hex())
+
+
+def _agrees_with_policy(book: Book, record: Record, edits: dict[tuple[str, str], bytes]) -> bool:
+    command = record.command
+    if isinstance(command, c.Submit):
+        runs = edits.get((command.run, command.key), record.value)
+        judgement = book.policy(record.number).judge(command.tool, runs, command.kind)
+        return judgement[:3] == (command.kind, command.ruling, command.parallel)
+    if isinstance(command, c.Decide) and command.answer is Answer.APPROVE and record.value:
+        if record.verdict.code is Code.OK:
+            edits[command.run, command.key] = record.value
+        submit, _ = book.submit_of(record.verdict.subject)
+        ruling = book.policy(record.number).judge(submit.tool, record.value, submit.kind).ruling
+        return command.edit_denied == (ruling is Ruling.DENY)
+    if isinstance(command, c.Configure):
+        return command.hold_time == book.policy(record.number + 1).hold_time
+    return True

@@ -1,0 +1,123 @@
+"""Group commit. One write is: lock, apply what others appended, decide, append, commit."""
+
+import sqlite3
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from effectgate.core.commands import Tick
+from effectgate.core.sweep import alarm_is_due
+from effectgate.engine.book import Book
+from effectgate.engine.requests import Query, Request
+from effectgate.engine.rows import write_row
+from effectgate.errors import JournalError, Misuse
+
+
+def wall_clock() -> int:
+    return time.time_ns() // 1000
+
+
+class _Job:
+    __slots__ = ("error", "replies", "requests")
+
+    def __init__(self, requests: Sequence[Request]) -> None:
+        self.requests = requests
+        self.replies: list[Any] | None = None
+        self.error: BaseException | None = None
+
+
+class Engine:
+    def __init__(self, book: Book, clock: Callable[[], int] = wall_clock) -> None:
+        self._book, self._clock = book, clock
+        self._queue: deque[_Job] = deque()
+        self._lock = threading.Lock()
+        self._is_closed = False
+
+    def execute(self, requests: Sequence[Request]) -> list[Any]:
+        """One reply for each request, once all are on disk. They commit together or not at all.
+
+        Whoever gets the lock commits for everyone queued, so a lone caller uses no other thread.
+        """
+        job = _Job(requests)
+        self._queue.append(job)
+        with self._lock:
+            if job.replies is None and job.error is None:
+                self._serve_queue()
+        if job.replies is None:
+            raise self._failure(job.error) from job.error
+        return job.replies
+
+    def _serve_queue(self) -> None:
+        jobs = [self._queue.popleft() for _ in range(len(self._queue))]
+        try:
+            if len(jobs) == 1:
+                jobs[0].replies = self._transact(jobs[0].requests)
+                return
+            replies = self._transact([request for job in jobs for request in job.requests])
+            for job in reversed(jobs):
+                start = len(replies) - len(job.requests)
+                job.replies = replies[start:]
+                del replies[start:]
+        except BaseException as error:
+            for job in jobs:
+                job.error = error
+            self._book.reset()
+            if not isinstance(error, Exception):
+                raise
+
+    def _failure(self, error: BaseException | None) -> Exception:
+        if isinstance(error, sqlite3.Error | OSError):
+            return self._book.store.explain(error)
+        if isinstance(error, JournalError) or type(error) is Misuse:
+            return type(error)(*error.args)  # each waiting thread raises its own
+        return JournalError(f"The write to {self._book.store.name} was interrupted by {error!r}.")
+
+    def _transact(self, requests: Sequence[Request]) -> list[Any]:
+        if self._is_closed:
+            raise Misuse("This Gate is closed. Open a new one.")
+        book = self._book
+        writes = type(requests[0]) is not Query or any(
+            type(request) is not Query or request.writes for request in requests
+        )
+        # Reading first keeps a long replay from holding up other processes.
+        if not writes or not book.state.record:
+            book.catch_up(lock=False)
+            writes = writes or alarm_is_due(book.state, self._clock())
+        if writes:
+            book.catch_up(lock=True)
+            book.time = self._clock()
+        replies: list[Any] = []
+        while len(replies) < len(requests):
+            request = requests[len(replies)]
+            if type(request) is Query:
+                if writes and alarm_is_due(book.state, book.time):
+                    book.write(Tick())
+                replies.append(self._ask(request))
+            else:
+                replies += write_row(book, requests, len(replies))
+        if writes:
+            book.commit()
+        return replies
+
+    def _ask(self, query: Query) -> Any:
+        try:
+            return query.function(self._book, *query.args)
+        except Misuse as error:
+            return error
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            self._book.reset()
+
+    def before_fork(self) -> None:
+        """SQLite's locks are per process, and a connection that crosses a fork corrupts them."""
+        self._lock.acquire()
+        self._book.store.disconnect()
+
+    def after_fork(self, *, in_child: bool) -> None:
+        if in_child:
+            self._queue.clear()
+        self._lock.release()

@@ -1,0 +1,74 @@
+"""A run's timeline, read from the journal."""
+
+from typing import Any
+
+from effectgate.core import commands as c
+from effectgate.core.table import Code, Outcome
+from effectgate.engine import describe
+from effectgate.engine.book import Book
+from effectgate.errors import NotFound
+from effectgate.journal.ledger import Record
+from effectgate.views import Event, Timeline
+
+
+def timeline(book: Book, run: str) -> Timeline:
+    if run not in book.state.runs:
+        raise NotFound(f"There is no run {run!r} in this gate.")
+    runs = {each.id for each in book.state.runs[run].with_descendants()}
+    attempts: dict[int, str] = {}
+    events, slots = [], set()
+    for record in book.records():
+        command = record.command
+        if isinstance(command, c.Begin) and command.run in runs:
+            attempts[command.attempt] = command.run
+        if isinstance(command, c.Finish):
+            of_run = attempts.get(command.attempt)
+        else:
+            of_run = None if isinstance(command, c.Enter) else getattr(command, "run", None)
+        if of_run in runs:
+            fields = {"answer": record.verdict.code.name.lower(), **_fields(book, record)}
+            time = describe.moment(record.time)
+            events.append(Event(record=record.number, time=time, run=of_run, **fields))
+            if isinstance(command, c.Submit):
+                slots.add(book.state.slot(command.run, command.key))
+    effects = [describe.effect(book, slot) for slot in sorted(s for s in slots if s is not None)]
+    return Timeline(describe.run_status(book.state.runs[run]), events, effects)
+
+
+def _fields(book: Book, record: Record) -> dict[str, Any]:
+    command, verdict = record.command, record.verdict
+    match command:
+        case c.Begin():
+            return {"action": "enter"}
+        case c.Finish():
+            is_clean = command.clean and verdict.code is Code.OK
+            return {"action": "leave", "answer": "clean" if is_clean else "unclean"}
+        case c.Cancel():
+            return {"action": "cancel", "by": command.by}
+    assert isinstance(command, c.Submit | c.Report | c.Decide | c.Withdraw)
+    subject = None if verdict.subject == c.NO_EFFECT else book.submit_of(verdict.subject)[0]
+    fields: dict[str, Any] = {
+        "key": command.key,
+        "tool": subject.tool if subject else None,
+        "reason": verdict.reason.name.lower() if verdict.reason else None,
+        "value_json": record.value or None,
+        "by": getattr(command, "by", None),
+    }
+    match command:
+        case c.Submit():
+            fields.update(action="submit" if command.take else "propose", tool=command.tool)
+            if subject and verdict.code is Code.HELD:
+                fields["hold_id"] = describe.hold_id(verdict.subject, subject, verdict.number)
+        case c.Report():
+            by_person = command.outcome in (Outcome.HAPPENED, Outcome.DID_NOT_HAPPEN)
+            fields["action"] = "resolve" if by_person else "report"
+            fields["answer"] = command.outcome.name.lower()
+            fields["reason"] = None if verdict.code is Code.OK else "ignored"
+        case c.Decide():
+            fields["action"] = command.answer.name.lower()
+            fields["reason"] = fields["reason"] or command.note
+            if subject:
+                fields["hold_id"] = describe.hold_id(verdict.subject, subject, command.hold)
+        case c.Withdraw():
+            fields["action"] = "withdraw"
+    return fields

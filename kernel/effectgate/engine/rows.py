@@ -1,0 +1,75 @@
+"""The hot path: a stretch of submissions and notices becomes one row of the journal."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from effectgate.core import commands as c
+from effectgate.core.table import Code, Kind
+from effectgate.engine.book import Book
+from effectgate.engine.describe import KIND_NAMES
+from effectgate.engine.requests import Notice, Request, Submission
+from effectgate.engine.verdicts import verdict_without_permit
+from effectgate.journal.records import TAGS, VERDICT, Tagged, call_digest
+from effectgate.policy import Policy
+from effectgate.views import Permit, Verdict
+
+# Reading one value means reading its row, so rows are kept small.
+MAX_ROW_RECORDS = 256
+MAX_ROW_BYTES = 256 * 1024
+
+_SUBMIT = TAGS[c.Submit]
+_KIND_FIELD = c.Submit._fields.index("kind")
+_GIVES_PERMIT = (Code.RELEASED.value, Code.RESENT.value)
+
+
+def submit_fields(policy: Policy, request: Submission, runs: bytes) -> tuple[Any, ...]:
+    """The fields of `c.Submit`, judged on the arguments that would run. A bare tuple is faster."""
+    kind, ruling, parallel, _ = policy.judge(request.tool, runs, request.kind)
+    return (
+        request.run, request.key, request.tool, call_digest(request.tool, request.args),
+        request.attempt, request.ticket, kind, ruling, request.take, request.business, parallel,
+        request.group, request.parent, request.seen,
+    )  # fmt: skip
+
+
+def write_row(book: Book, requests: Sequence[Request], start: int) -> list[Any]:
+    """Apply requests from `start` on, up to a query or a full row, and return their replies."""
+    policy, has_edits = book.policy(), bool(book.state.edited_at)
+    stretch = requests[start : start + MAX_ROW_RECORDS]
+    commands: list[Tagged] = []
+    values: list[bytes] = []
+    edits: dict[tuple[str, str], bytes] = {}
+    size = 0
+    for request in stretch:
+        if type(request) is Submission:
+            value = runs = request.args
+            if has_edits and (edit := book.edit_of(request.run, request.key)):
+                runs = edits[request.run, request.key] = edit
+            commands.append((_SUBMIT, submit_fields(policy, request, runs)))
+        elif type(request) is Notice:
+            value = request.value
+            commands.append((TAGS[type(request.command)], request.command))
+        else:
+            break
+        values.append(value)
+        size += len(value)
+        if size > MAX_ROW_BYTES:
+            break
+
+    verdicts = VERDICT.iter_unpack(book.append(book.time, commands, values))
+    namespace = book.namespace
+    replies: list[Any] = []
+    for request, (_, fields), verdict in zip(stretch, commands, verdicts, strict=False):
+        if type(request) is not Submission:
+            replies.append(verdict[0])
+        elif verdict[0] in _GIVES_PERMIT:
+            runs = edits.get((request.run, request.key), request.args) if edits else request.args
+            kind: Kind = fields[_KIND_FIELD]
+            permit = Permit(
+                request.run, request.key, verdict[2], request.tool, runs, KIND_NAMES[kind],
+                runs != request.args, request.business, namespace,
+            )  # fmt: skip
+            replies.append(Verdict("released", permit))
+        else:
+            replies.append(verdict_without_permit(book, request, c.Verdict(*verdict)))
+    return replies

@@ -1,0 +1,165 @@
+"""The queries and decisions that need the state. Each runs with the engine's lock held."""
+
+import re
+
+from effectgate.core import commands as c
+from effectgate.core.facts import Proposal
+from effectgate.core.state import State
+from effectgate.core.table import Answer, Code, Kind, Outcome, Reason, Ruling, Status
+from effectgate.engine import describe
+from effectgate.engine.book import Book
+from effectgate.engine.requests import Submission
+from effectgate.engine.rows import submit_fields
+from effectgate.errors import Conflict, InvalidValue, NotFound
+from effectgate.journal.records import call_digest, value_digest
+from effectgate.values import decode
+from effectgate.views import Effect, Hold, HoldChange, RunStatus
+
+MAX_CHANGES = 1000
+_HOLD_ID = re.compile(r"h([0-9]{1,9})-[0-9a-f]{8}")
+
+
+def configure(book: Book, text: str, hold_time: int) -> None:
+    if text != book.policy().text:
+        book.write(c.Configure(hold_time, value_digest(text.encode())), text.encode())
+
+
+def kind_of(book: Book, tool: str, args: bytes, declared: Kind | None) -> Kind:
+    return book.policy().judge(tool, args, declared).kind
+
+
+def lookup(book: Book, run: str, key: str) -> Effect | None:
+    slot = book.state.slot(run, key)
+    return None if slot is None else describe.effect(book, slot)
+
+
+def lookup_run(book: Book, run: str) -> RunStatus | None:
+    known = book.state.runs.get(run)
+    return None if known is None else describe.run_status(known)
+
+
+def lookup_hold(book: Book, hold_id: str) -> Hold:
+    return describe.hold(book, _slot_of_hold(book, hold_id))
+
+
+def _slot_of_hold(book: Book, hold_id: str) -> int:
+    match = _HOLD_ID.fullmatch(hold_id)
+    if match is not None and (holds := book.state.detail(slot := int(match[1])).holds):
+        submit, _ = book.submit_of(slot)
+        latest, *earlier = (describe.hold_id(slot, submit, n) for n in range(holds, 0, -1))
+        if hold_id == latest:
+            return slot
+        if hold_id in earlier:
+            raise Conflict(f"Hold {hold_id} is closed, and its call is held again as {latest}.")
+    raise NotFound(f"There is no hold {hold_id!r} in this gate. List the pending ones for its id.")
+
+
+def _under(state: State, run: str | None, slots: set[int]) -> list[int]:
+    if run is None:
+        return sorted(slots)
+    if run not in state.runs:
+        return []
+    numbers = {each.number for each in state.runs[run].with_descendants()}
+    return sorted(slot for slot in slots if state.index.read(slot).run in numbers)
+
+
+def pending(book: Book, run: str | None) -> list[Hold]:
+    state = book.state
+    slots = state.runs[run].tree.undecided if run in state.runs else state.undecided
+    return [describe.hold(book, slot) for slot in _under(state, run, slots)]
+
+
+def doubts(book: Book, run: str | None) -> list[Effect]:
+    return [describe.effect(book, slot) for slot in _under(book.state, run, book.state.doubts)]
+
+
+def hold_changes(book: Book, after: int) -> list[HoldChange]:
+    changes = []
+    for cursor, change in enumerate(
+        book.state.hold_changes[after : after + MAX_CHANGES], after + 1
+    ):
+        submit, _ = book.submit_of(change.slot)
+        hold_id = describe.hold_id(change.slot, submit, change.hold)
+        ending = describe.ending_name(change.ending)
+        changes.append(HoldChange(cursor, ending, submit.run, submit.key, hold_id))
+    return changes
+
+
+def obstacle(book: Book, request: Submission) -> tuple[str, str, bool] | None:
+    """The run and key of what a resubmit would wait for, and whether that needs a person.
+
+    Unlike a resubmit, this writes nothing.
+    """
+    runs = book.edit_of(request.run, request.key) or request.args
+    command = c.Submit(*submit_fields(book.policy(), request, runs))
+    slot = Proposal(book.state, book.state.runs[request.run], command).obstacle()
+    if slot is None:
+        return None
+    submit, _ = book.submit_of(slot)
+    return submit.run, submit.key, slot in book.state.undecided or slot in book.state.doubts
+
+
+def decide(
+    book: Book, hold_id: str, answer: Answer, by: str, edit: bytes | None, note: str | None
+) -> Hold:
+    slot = _slot_of_hold(book, hold_id)
+    hold, denial = describe.hold(book, slot), None
+    if edit == hold.args_json:
+        edit = None
+    if edit is not None:
+        # Dropping a name could mean "leave it" or "remove it", and either guess can be wrong.
+        if missing := sorted(hold.args.keys() - decode(edit).keys()):
+            raise InvalidValue(f"An edit gives every argument, and this one lacks {missing}.")
+        judgement = book.policy().judge(hold.tool, edit, book.submit_of(slot)[0].kind)
+        denial = judgement.reason if judgement.ruling is Ruling.DENY else None
+    call = call_digest(hold.tool, edit or hold.args_json)
+    number = book.state.detail(slot).holds
+    command = c.Decide(hold.run, hold.key, number, answer, call, denial is not None, by, note)
+    verdict = book.write(command, edit or b"")
+    if verdict.code is not Code.CONFLICT:
+        return describe.hold(book, slot)
+    if verdict.reason is Reason.DENIED:
+        raise Conflict(
+            f"The policy denies the edited call, by {denial}. {hold_id} is still pending."
+        )
+    if verdict.reason is Reason.NO_RESULT:
+        if hold.twin_of is None:
+            raise Conflict(f"{hold_id} repeats no earlier call, so there is no result to use.")
+        run, key = hold.twin_of
+        raise Conflict(
+            f"The earlier call has no result yet. Wait for key {key!r} of run {run!r} to end, or"
+            " resolve it if it is in doubt."
+        )
+    other = " with other arguments" if hold.state == "approved" and answer is Answer.APPROVE else ""
+    decider = f" by {hold.by!r}" if hold.by else ""
+    raise Conflict(f"Hold {hold_id} was already {hold.state}{other}{decider}.")
+
+
+def cancel(book: Book, run: str, by: str | None) -> list[Effect]:
+    book.write(c.Cancel(run, by))
+    running = _under(book.state, run, set(book.state.index.running()))
+    return [describe.effect(book, slot) for slot in running]
+
+
+def resolve(book: Book, run: str, key: str, outcome: Outcome, by: str, result: bytes) -> Effect:
+    slot = book.state.slot(run, key)
+    if slot is None:
+        raise NotFound(f"Run {run!r} has no effect with the key {key!r}.")
+    effect = book.state.index.read(slot)
+    if effect.status is Status.DOUBT:
+        book.write(c.Report(run, key, effect.permits, outcome, value_digest(result), by), result)
+    elif effect.outcome is not outcome or book.record(effect.result_at).value != result:
+        state = describe.effect(book, slot).state.replace("_", " ")
+        raise Conflict(f"Key {key!r} of run {run!r} is not in doubt: it is {state}.")
+    return describe.effect(book, slot)
+
+
+def hand_back(book: Book, run: str, key: str, attempt: int, ticket: int) -> None:
+    """Return the permit that a submit was given, if it was, when its caller never got it."""
+    slot = book.state.slot(run, key)
+    if slot is None:
+        return
+    effect = book.state.index.read(slot)
+    is_out = effect.status is Status.RUNNING or effect.outcome is Outcome.LAPSED
+    if is_out and (effect.attempt, effect.ticket) == (attempt, ticket):
+        book.write(c.Report(run, key, effect.permits, Outcome.PAUSED))

@@ -1,0 +1,97 @@
+"""Verdicts that carry no permit, each with words that tell a person or a model what to do."""
+
+import reprlib
+
+from effectgate.core import commands as c
+from effectgate.core.table import Code, Reason
+from effectgate.engine import describe
+from effectgate.engine.book import Book
+from effectgate.engine.requests import Submission
+from effectgate.values import decode
+from effectgate.views import Effect, Verdict, VerdictKind
+
+_KINDS: dict[int, VerdictKind] = {
+    Code.HELD: "held",
+    Code.WAITING: "waiting",
+    Code.RUNNING: "running",
+    Code.REPLAYED: "replayed",
+    Code.IN_DOUBT: "in_doubt",
+    Code.REFUSED: "refused",
+}
+_REFUSALS = {
+    Reason.DENIED: "the policy denies it",
+    Reason.REJECTED: "it was rejected",
+    Reason.EXPIRED: "its hold or its approval expired. Propose a new call if it is still wanted",
+    Reason.WITHDRAWN: "it was withdrawn. Propose a new call if it is still wanted",
+    Reason.CANCELLED: "its run was cancelled",
+    Reason.GROUP: "a held call that it came with or stood behind was refused."
+    " Propose a new call if it is wanted even so",
+    Reason.FENCED: "its attempt has ended, timed out or lost its lease. Enter the run again",
+    Reason.MISMATCH: "its key already names a different call. Use a new key for a new call",
+}
+_MAX_SHOWN_BYTES, _MAX_SHOWN_ARGUMENTS = 4096, 6
+_brief = reprlib.Repr()
+_brief.maxstring, _brief.maxlevel = 60, 2
+
+
+def show_call(tool: str, args: bytes) -> str:
+    """Short, and with control characters escaped."""
+    if len(args) > _MAX_SHOWN_BYTES:
+        return f"{_name(tool)}(...)"
+    shown = [f"{_name(name)}={_brief.repr(value)}" for name, value in decode(args).items()]
+    if len(shown) > _MAX_SHOWN_ARGUMENTS:
+        shown[_MAX_SHOWN_ARGUMENTS:] = ["..."]
+    return f"{_name(tool)}({', '.join(shown)})"
+
+
+def _name(name: str) -> str:
+    return name if name.isprintable() else _brief.repr(name)
+
+
+def verdict_without_permit(book: Book, request: Submission, verdict: c.Verdict) -> Verdict:
+    kind, reason = _KINDS[verdict.code], Reason(verdict.reason)
+    effect = None if verdict.subject == c.NO_EFFECT else describe.effect(book, verdict.subject)
+    if kind == "refused" or effect is None:
+        story = f"was not run: {_refusal(book, request, reason, effect)}"
+    else:
+        story = _story(kind, reason, effect)
+    message = f"{show_call(request.tool, request.args)} {story}."
+    return Verdict(kind, None, reason.name.lower() if reason else None, effect, message)
+
+
+def _refusal(book: Book, request: Submission, reason: Reason, effect: Effect | None) -> str:
+    words = _REFUSALS[reason]
+    if reason is Reason.DENIED and effect is not None:
+        judgement = book.policy().judge(effect.tool, effect.args_json, request.kind)
+        if judgement.ruling.name == "DENY":
+            return f"{words}, by {judgement.reason}"
+        return "an earlier policy denied it. Propose a new call if it is still wanted"
+    if reason is Reason.REJECTED and effect is not None and (hold := effect.hold) is not None:
+        return f"{words} by {_name(hold.by or '')}" + (f": {hold.note!r}" if hold.note else "")
+    return words
+
+
+def _story(kind: VerdictKind, reason: Reason, effect: Effect) -> str:
+    if kind == "held" and effect.hold is not None:
+        return f"is held for a person as {effect.hold.id} ({effect.hold.reason})"
+    if kind == "running":
+        return "is being performed by another caller"
+    if kind == "in_doubt":
+        cause = "its executor's lease lapsed" if effect.error is None else repr(effect.error)
+        return (
+            f"may or may not have happened ({cause}). Do not repeat it: find out, and resolve"
+            f" key {effect.key!r} of run {effect.run!r}"
+        )
+    if kind == "replayed":
+        if effect.error is not None:
+            return f"was already tried, and failed with {effect.error!r}"
+        kept = "" if effect.result_json is not None else ", but its result could not be stored"
+        return f"was already done{kept}"
+    if reason is Reason.ADMITTED:
+        return "is admitted. Submit it to get its permit"
+    if reason is Reason.TAKEN:
+        return f"waits: run {effect.run!r} has the same business key, and has not used it yet"
+    blocker = show_call(effect.tool, effect.args_json)
+    if reason is Reason.BARRIER and effect.hold is not None:
+        return f"waits until a person decides {blocker}, held as {effect.hold.id}"
+    return f"waits for {blocker}, which comes first and is {effect.state.replace('_', ' ')}"

@@ -1,0 +1,168 @@
+"""A journal together with the state that it gives."""
+
+import struct
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from effectgate.core import commands as c
+from effectgate.errors import JournalDamaged
+from effectgate.journal import machine, records
+from effectgate.journal.records import VERDICT, Row
+from effectgate.journal.sqlite import SqliteStore
+
+# What decoding a forged record can raise.
+_MALFORMED = (ValueError, OverflowError, IndexError, struct.error, msgspec.MsgspecError)
+
+
+class Record(NamedTuple):
+    number: int
+    time: int
+    command: c.Command
+    verdict: c.Verdict
+    value: bytes
+
+
+class _OpenRow(NamedTuple):
+    row: Row
+    commands: list[msgspec.Raw]
+    values: list[msgspec.Raw]
+
+
+class Ledger:
+    """Not thread-safe. After any exception, call `reset` before using it again."""
+
+    def __init__(self, store: SqliteStore, namespace: str) -> None:
+        self.store = store
+        self.namespace = namespace
+        # The last record known to be durable, and its row's hash. A journal never loses it.
+        self._anchor: tuple[int, bytes] | None = None
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self.state = machine.new_state()
+        self.head = records.genesis(self.namespace)
+        # An effect's story is spread over a few rows, and its neighbours' over the same ones.
+        self._open_rows: deque[_OpenRow] = deque(maxlen=4)
+
+    def reset(self) -> None:
+        """Roll back, and forget the state: it may be ahead of the journal."""
+        self._start_over()
+        self.store.disconnect()
+
+    def catch_up(self, *, lock: bool) -> None:
+        """Apply what others have appended, after taking the write lock if asked to."""
+        if not self.store.is_connected:
+            self._reconnect()
+        if lock:
+            self.store.begin()
+        for row in self.store.rows_from(self.state.record):
+            self._replay(row)
+
+    def _reconnect(self) -> None:
+        self.store.connect()
+        if self._anchor is not None:
+            record, head = self._anchor
+            found = self.store.row_holding(record)
+            if found is None or found[0].hash != head:
+                raise self.damaged(record, "is gone: the file was replaced or cut short")
+
+    def _replay(self, row: Row) -> None:
+        first, state = row.first, self.state
+        if first != state.record:
+            raise self.damaged(state.record, "is missing")
+        try:
+            if row.hash != records.chain(self.head, first, row.time, row.commands, row.verdicts):
+                raise self.damaged(first, "does not match the hash chain")
+            if row.time < state.now:
+                raise self.damaged(first, "is dated before the one that it follows")
+            verdicts = machine.apply(state, row.time, row.commands, row.size)
+        except _MALFORMED as error:
+            raise self.damaged(first, f"or one in its row is malformed: {error}") from error
+        if verdicts != row.verdicts:
+            pairs = enumerate(zip(verdicts, row.verdicts, strict=False))
+            wrong = next((at for at, (ours, theirs) in pairs if ours != theirs), 0)
+            raise self.damaged(
+                first + wrong // VERDICT.size, "has a verdict that the rules do not give"
+            )
+        self.head = row.hash
+
+    def append(self, time: int, commands: list[records.Tagged], values: list[bytes]) -> bytes:
+        """Decide these commands and add them as one row. Returns the packed verdicts."""
+        state, packed = self.state, records.pack(commands)
+        first = state.record
+        verdicts = machine.apply(state, time, packed, len(commands))
+        self.head = records.chain(self.head, first, state.now, packed, verdicts)
+        self.store.append(first, state.now, packed, verdicts, self.head, records.pack(values))
+        return verdicts
+
+    def commit(self) -> None:
+        self.store.commit()
+        if self.state.record:
+            self._anchor = self.state.record - 1, self.head
+
+    def record(self, number: int) -> Record:
+        """One record, its value checked against the digest in its command."""
+        opened = self._open(number)
+        at = number - opened.row.first
+        try:
+            command = records.unpack_command(opened.commands[at])
+            verdict = records.unpack_verdict(opened.row.verdicts, at)
+            value = records.unpack_value(opened.values[at])
+        except _MALFORMED as error:
+            raise self.damaged(number, f"is malformed: {error}") from error
+        if not self._is_value_of(command, value):
+            raise self.damaged(number, "has a value that does not match its digest")
+        return Record(number, opened.row.time, command, verdict, value)
+
+    def _open(self, number: int) -> _OpenRow:
+        for opened in self._open_rows:
+            if 0 <= number - opened.row.first < len(opened.commands):
+                return opened
+        found = self.store.row_holding(number)
+        if found is None:
+            raise self.damaged(number, "is missing")
+        row, values = found
+        try:
+            opened = _OpenRow(row, records.split(row.commands), records.split(values))
+        except _MALFORMED as error:
+            raise self.damaged(row.first, f"has malformed values: {error}") from error
+        self._open_rows.appendleft(opened)
+        return opened
+
+    def _is_value_of(self, command: c.Command, value: bytes) -> bool:
+        match command:
+            case c.Submit():
+                return command.call == records.call_digest(command.tool, value)
+            case c.Report() | c.Configure():
+                return command.digest == records.value_digest(value)
+            case c.Decide() if value:
+                slot = self.state.slot(command.run, command.key)
+                return slot is not None and command.call == records.call_digest(
+                    self.submit_of(slot)[0].tool, value
+                )
+        return not value
+
+    def submit_of(self, slot: int) -> tuple[c.Submit, bytes]:
+        """The command that admitted an effect, and the arguments as proposed."""
+        record = self.record(self.state.index.read(slot).submitted_at)
+        if not isinstance(record.command, c.Submit):
+            raise self.damaged(record.number, "was changed after it was read")
+        return record.command, record.value
+
+    def edit_of(self, run: str, key: str) -> bytes | None:
+        """The arguments that an approver put in place of the proposed ones."""
+        number = self.state.edited_at.get((run, key))
+        if number is None:
+            return None
+        if not (args := self.record(number).value):
+            raise self.damaged(number, "lacks the edited arguments")
+        return args
+
+    def records(self) -> Iterator[Record]:
+        return map(self.record, range(self.state.record))
+
+    def damaged(self, record: int, what: str) -> JournalDamaged:
+        return JournalDamaged(f"{self.store.name} is damaged: record {record} {what}.")

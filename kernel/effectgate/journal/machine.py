@@ -1,0 +1,42 @@
+"""Takes a packed batch through the state machine: in C where it is plain, otherwise in Python."""
+
+from effectgate.core.index import PythonIndex
+from effectgate.core.state import State
+from effectgate.core.step import advance, step
+from effectgate.journal import native
+from effectgate.journal.records import VERDICT, split, unpack_command
+
+_SHORT_ARRAY, _ARRAY_16 = 0x90, 0xDC
+
+
+def new_state() -> State:
+    return State(native.NativeIndex() if native.is_enabled() else PythonIndex())
+
+
+def _array_head(count: int) -> bytes:
+    return bytes([_SHORT_ARRAY + count]) if count < 16 else bytes([_ARRAY_16, *count.to_bytes(2)])
+
+
+def apply(state: State, time: int, commands: bytes, count: int) -> bytes:
+    """The packed verdicts of `count` packed commands. Live traffic and replay both come here."""
+    head = _array_head(count)
+    if not commands.startswith(head):
+        raise ValueError("the commands and the verdicts differ in number")
+    advance(state, time)
+    index, verdicts = state.index, memoryview(bytearray(count * VERDICT.size))
+    done, offset, packed = 0, len(head), None
+    while done < count:
+        if isinstance(index, native.NativeIndex):
+            rest = verdicts[done * VERDICT.size :]
+            plain, offset = index.run(commands, offset, state.record, count - done, rest)
+            state.record += plain
+            done += plain
+            if done == count:
+                break
+        packed = packed or split(commands)
+        VERDICT.pack_into(verdicts, done * VERDICT.size, *step(state, unpack_command(packed[done])))
+        offset += len(packed[done])
+        done += 1
+    if offset != len(commands):
+        raise ValueError("bytes follow the last command")
+    return verdicts.tobytes()

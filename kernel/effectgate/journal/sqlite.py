@@ -1,0 +1,191 @@
+"""The journal in one SQLite file, which several processes may share."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from sqlite_utils import Database, Migrations
+
+from effectgate.errors import JournalDamaged, JournalError
+from effectgate.journal.records import FORMAT_VERSION, Row
+
+APPLICATION_ID = int.from_bytes(b"EfGt")
+LOCK_WAIT_SECONDS = 60.0
+# SQLite's own waits grow to 100 ms, which lets a busy process starve the others.
+_LOCK_ROUND_SECONDS = 0.02
+# A row's id is its namespace's number, then its first record's. One b-tree makes a commit one page.
+_RECORD_BITS = 44
+_COLUMNS = "id - ?1, time, commands, verdicts, hash"
+_ROWS_FROM = f"select {_COLUMNS} from journal where id between ?1 + ?2 and ?3 order by id"
+_ROW_HOLDING = (
+    f"select {_COLUMNS}, vals from journal where id between ?1 and ?1 + ?2 order by id desc limit 1"
+)
+
+migrations = Migrations("effectgate")
+
+
+@migrations()
+def create_journal(db: Database) -> None:
+    db.table("namespaces").create({"id": int, "name": str}, pk="id", not_null={"name"}, strict=True)
+    db.table("namespaces").create_index(["name"], unique=True)
+    columns = {"time": int, "hash": bytes, "commands": bytes, "verdicts": bytes, "vals": bytes}
+    db.table("journal").create({"id": int, **columns}, pk="id", not_null=set(columns), strict=True)
+
+
+class SqliteStore:
+    """One namespace's rows. Not thread-safe. Raises sqlite3.Error; see `explain`."""
+
+    def __init__(self, path: str | os.PathLike[str], namespace: str, *, create: bool) -> None:
+        self.name = os.fspath(path)
+        # Absolute, since the file is opened again after a fork, maybe from another directory.
+        self._path = Path(path).absolute()
+        self._db: Database | None = None
+        try:
+            if create:
+                with suppress(FileExistsError):
+                    self._path.touch(mode=0o600, exist_ok=False)
+            elif not self._path.exists():
+                raise JournalError(f"There is no gate at {self.name}. Check the path.")
+            self.connect()
+            self._base = self._prepare(namespace, create) << _RECORD_BITS
+        except BaseException as error:
+            self.disconnect()
+            if isinstance(error, sqlite3.Error | OSError):
+                raise self.explain(error) from error
+            raise
+        self._last = self._base + (1 << _RECORD_BITS) - 1
+
+    @property
+    def is_connected(self) -> bool:
+        return self._db is not None
+
+    def connect(self) -> None:
+        connection = sqlite3.connect(
+            f"{self._path.as_uri()}?mode=rw",
+            uri=True,
+            timeout=_LOCK_ROUND_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+        self._db = Database(connection, execute_plugins=False, recursive_triggers=False)
+        self._execute = connection.cursor().execute
+        self._patiently("pragma synchronous = full")
+        self._patiently("pragma fullfsync = on")
+
+    def disconnect(self) -> None:
+        db, self._db = self._db, None
+        if db is not None:
+            db.close()
+
+    @property
+    def db(self) -> Database:
+        if self._db is None:
+            raise sqlite3.ProgrammingError("the journal is closed")
+        return self._db
+
+    def _patiently(self, sql: str, parameters: tuple[int, ...] = ()) -> sqlite3.Cursor:
+        """Run a statement that may have to wait for another process."""
+        deadline = None
+        while True:
+            try:
+                return self._execute(sql, parameters)
+            except sqlite3.OperationalError as error:
+                deadline = deadline or time.monotonic() + LOCK_WAIT_SECONDS
+                is_busy = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+                if not is_busy or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.001)
+
+    def _format(self, may_be_empty: bool) -> int:
+        """The file's format version, 0 if it is empty. Someone else's file is never changed."""
+        [(application, version, tables)] = self._patiently(
+            "select application_id, user_version, (select count(*) from sqlite_schema)"
+            " from pragma_application_id, pragma_user_version"
+        )
+        if may_be_empty and (application, version, tables) == (0, 0, 0):
+            return 0
+        if application != APPLICATION_ID:
+            raise self._not_a_journal()
+        if version > FORMAT_VERSION:
+            raise JournalError(
+                f"{self.name} is a journal of format {version}, and this release reads up to"
+                f" format {FORMAT_VERSION}. Upgrade effectgate. The file was not changed."
+            )
+        return int(version)
+
+    def _prepare(self, namespace: str, create: bool) -> int:
+        # SQLite takes a file of one byte for an empty one.
+        if self._format(create and self._path.stat().st_size != 1) < FORMAT_VERSION:
+            self._migrate()
+        # A writer killed between its write and its sync leaves rows that are visible but not yet
+        # durable. A checkpoint syncs the log first.
+        self._patiently("pragma wal_checkpoint(passive)").fetchall()
+        self.begin()
+        table = self.db.table("namespaces")
+        numbers = {row["name"]: row["id"] for row in table.rows}
+        if namespace not in numbers:
+            if not create:
+                raise JournalError(f"{self.name} has no namespace {namespace!r}.")
+            numbers[namespace] = len(numbers)
+            table.insert({"id": numbers[namespace], "name": namespace})
+        self.commit()
+        return int(numbers[namespace])
+
+    def _migrate(self) -> None:
+        self._path.chmod(0o600)
+        [(mode,)] = self._patiently("pragma journal_mode = wal")
+        if mode != "wal":
+            raise JournalError(f"{self.name} is on a file system that cannot keep a SQLite WAL.")
+        self.begin()
+        if self._format(may_be_empty=True) < FORMAT_VERSION:  # unless another process was first
+            migrations.apply(self.db)
+            self.db.execute(f"pragma application_id = {APPLICATION_ID}")
+            self.db.execute(f"pragma user_version = {FORMAT_VERSION}")
+        self.commit()
+
+    def _not_a_journal(self) -> JournalError:
+        return JournalError(f"{self.name} is not an effectgate journal. The file was not changed.")
+
+    def explain(self, error: sqlite3.Error | OSError) -> JournalError:
+        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+            case sqlite3.SQLITE_NOTADB:
+                return self._not_a_journal()
+            case sqlite3.SQLITE_CORRUPT:
+                return JournalDamaged(f"{self.name} is damaged: {error}. Restore it from a backup.")
+            case sqlite3.SQLITE_FULL:
+                cause = "the disk is full. Free some space and try again"
+            case sqlite3.SQLITE_BUSY:
+                cause = f"another process has kept it locked for {LOCK_WAIT_SECONDS:g} seconds"
+            case sqlite3.SQLITE_IOERR:
+                cause = f"{error} ({error.sqlite_errorname}). Is the disk or a quota full?"  # type: ignore[union-attr]
+            case _:
+                cause = str(error)
+        return JournalError(f"The journal {self.name} cannot be used: {cause}")
+
+    def begin(self) -> None:
+        """Take the write lock."""
+        self._patiently("begin immediate")
+
+    def commit(self) -> None:
+        self._execute("commit")
+
+    def rows_from(self, first: int) -> Iterator[Row]:
+        """The rows from this record on. Use the store for nothing else until they run out."""
+        return map(Row._make, self._patiently(_ROWS_FROM, (self._base, first, self._last)))
+
+    def row_holding(self, record: int) -> tuple[Row, bytes] | None:
+        """The row with this record in it, and the row's packed values."""
+        for *row, values in self._patiently(_ROW_HOLDING, (self._base, record)).fetchall():
+            return Row._make(row), values
+        return None
+
+    def append(
+        self, first: int, time: int, commands: bytes, verdicts: bytes, hash: bytes, values: bytes
+    ) -> None:
+        self._execute(
+            "insert into journal (id, time, hash, commands, verdicts, vals) values (?,?,?,?,?,?)",
+            (self._base + first, time, hash, commands, verdicts, values),
+        )

@@ -1,0 +1,202 @@
+"""What the public API hands out. Values are kept as JSON, and decoded afresh on each access."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from hashlib import sha256
+from typing import Any, Literal, NamedTuple, NoReturn
+
+from msgspec import Struct
+
+from effectgate.errors import Misuse, ResultNotStored
+from effectgate.values import decode, decode_result
+
+KindName = Literal["once", "idempotent", "read"]
+VerdictKind = Literal["released", "held", "waiting", "running", "replayed", "in_doubt", "refused"]
+
+
+class Call(NamedTuple):
+    """One member of a group or a batch. A plain `(key, tool, args)` tuple will do."""
+
+    key: str
+    tool: str
+    args: Mapping[str, object]
+    kind: KindName | None = None
+    business: bool = False
+    seen: Iterable[str | tuple[str, str]] = ()
+
+
+class Attempt(Struct, frozen=True):
+    """One entry into a run. It belongs to the Gate and the process that opened it."""
+
+    id: int
+    run: str
+    client: int
+
+
+class Permit(Struct, frozen=True, gc=False):
+    """The single-use right to perform an effect, with `args` and no others."""
+
+    run: str
+    key: str
+    number: int
+    tool: str
+    args_json: bytes
+    kind: KindName
+    edited: bool  # whether `args` differ from those submitted
+    business: bool
+    namespace: str
+
+    @property
+    def args(self) -> dict[str, Any]:
+        return dict(decode(self.args_json))
+
+    @property
+    def idempotency_key(self) -> str:
+        """The same for every permit of one effect, and for one business key in every run."""
+        scope = (self.namespace, None if self.business else self.run, self.key)
+        return sha256(ascii([part and str(part) for part in scope]).encode()).hexdigest()[:32]
+
+
+class Effect(Struct, frozen=True):
+    """An effect as it stood when it was looked at."""
+
+    run: str
+    key: str
+    tool: str
+    args_json: bytes  # what runs or ran, after any edit
+    proposed_json: bytes
+    kind: KindName
+    # ready, held, approved, running, done, failed, not_performed, in_doubt or refused
+    state: str
+    reason: str | None  # why it is held, refused or in doubt
+    permits: int
+    hold: Hold | None  # its latest
+    result_json: bytes | None
+    error: str | None
+
+    @property
+    def args(self) -> dict[str, Any]:
+        return dict(decode(self.args_json))
+
+    @property
+    def proposed_args(self) -> dict[str, Any]:
+        return dict(decode(self.proposed_json))
+
+    @property
+    def edited(self) -> bool:
+        return self.args_json != self.proposed_json
+
+    @property
+    def result(self) -> Any:
+        return None if self.result_json is None else decode_result(self.result_json)
+
+
+class Hold(Struct, frozen=True):
+    """An effect put to a person."""
+
+    id: str
+    run: str
+    key: str
+    tool: str
+    args_json: bytes  # what the person is asked about
+    reason: str
+    # pending, approved, rejected, reused, expired, withdrawn, cancelled or denied
+    state: str
+    created: datetime
+    expires: datetime
+    by: str | None
+    note: str | None  # the reason given with a rejection
+    twin_of: tuple[str, str] | None  # the run and key of the effect that this one may repeat
+
+    @property
+    def args(self) -> dict[str, Any]:
+        return dict(decode(self.args_json))
+
+
+class Verdict(Struct, frozen=True, gc=False):
+    """The answer to a submit. Only a `permit` allows the effect to be performed."""
+
+    kind: VerdictKind
+    permit: Permit | None = None
+    reason: str | None = None
+    effect: Effect | None = None  # the effect that it is about; when waiting, the blocker
+    message: str = ""  # what happened and what to do, for a person or a model
+
+    def __bool__(self) -> NoReturn:
+        raise Misuse('A verdict is neither true nor false. Test verdict.kind == "released".')
+
+    @property
+    def hold(self) -> Hold | None:
+        """The undecided hold in the way: the call's own, or the one that it waits behind."""
+        hold = self.effect and self.effect.hold
+        return hold if hold and (self.kind == "held" or hold.state == "pending") else None
+
+    @property
+    def blocker(self) -> Effect | None:
+        return self.effect if self.kind == "waiting" and self.reason != "admitted" else None
+
+    @property
+    def error(self) -> str | None:
+        """The recorded error, when a failure is replayed."""
+        return self.effect.error if self.effect and self.kind == "replayed" else None
+
+    @property
+    def result(self) -> Any:
+        """The recorded result, when a success is replayed."""
+        if self.kind != "replayed" or self.effect is None or self.error is not None:
+            return None
+        if self.effect.result_json is None:
+            raise ResultNotStored(self.message)
+        return self.effect.result
+
+
+class HoldChange(Struct, frozen=True):
+    """A hold was raised (`state` is "pending") or closed."""
+
+    cursor: int
+    state: str
+    run: str
+    key: str
+    hold_id: str
+
+
+class RunStatus(Struct, frozen=True):
+    id: str
+    parent: str | None
+    cancelled: bool
+
+
+class Event(Struct, frozen=True, kw_only=True):
+    """One record of the journal, as a timeline shows it."""
+
+    record: int
+    time: datetime
+    # enter, leave, propose, submit, report, resolve, approve, reject, reuse, withdraw or cancel
+    action: str
+    run: str
+    # A submit's verdict, a report's outcome, "clean" or "unclean", "ok", "unchanged" or "conflict".
+    answer: str
+    reason: str | None = None
+    key: str | None = None
+    tool: str | None = None
+    value_json: bytes | None = None  # the arguments, the edited arguments, the result or the error
+    hold_id: str | None = None
+    by: str | None = None
+
+
+class Timeline(Struct, frozen=True):
+    """A run and its descendants: what was asked and answered, and where each effect stands now."""
+
+    run: RunStatus
+    events: list[Event]
+    effects: list[Effect]
+
+
+class Audit(Struct, frozen=True):
+    """What `verify` checked. Keep `head` elsewhere to notice a journal that is later cut short."""
+
+    records: int
+    effects: int
+    head: str

@@ -1,0 +1,120 @@
+/* The batch loop. It applies a command only where the index alone gives every fact, asks the
+ * generated tables what to do, and leaves any answer that needs more bookkeeping to Python. */
+#include <string.h>
+
+#include "index.h"
+#include "reader.h"
+#include "table.h"
+
+/* As in effectgate.journal.records and effectgate.core.commands. */
+enum { TAG_SUBMIT = 0, TAG_REPORT = 1, SUBMIT_FIELDS = 14, REPORT_FIELDS = 6, VERDICT_SIZE = 10 };
+
+static void write_verdict(uint8_t *out, uint8_t code, uint32_t number, uint32_t subject) {
+    out[0] = code;
+    out[1] = REASON_NONE;
+    for (int i = 0; i < 4; i++) {
+        out[2 + i] = (uint8_t)(number >> 8 * i);
+        out[6 + i] = (uint8_t)(subject >> 8 * i);
+    }
+}
+
+static eg_name name_of(const eg_index *index, uint8_t space, uint64_t scope, span text) {
+    return eg_name_of(index, space, scope, text.bytes, text.size);
+}
+
+static int64_t mark(const eg_index *index, uint8_t space, uint64_t scope) {
+    return eg_find(index, space, scope, NULL, 0);
+}
+
+static bool submit(eg_index *index, reader *r, uint64_t record, uint8_t *verdict) {
+    expect(r, PACK_ARRAY + SUBMIT_FIELDS);
+    span run_id = read_text(r);
+    span key = read_text(r);
+    read_text(r); /* tool */
+    span call = read_bytes(r);
+    eg_effect effect = {.submitted_at = record, .permits = 1, .status = STATUS_RUNNING};
+    effect.attempt = read_number(r);
+    effect.ticket = read_number(r);
+    effect.kind = read_word(r, KIND_READ);
+    uint8_t ruling = read_word(r, RULING_DENY);
+    bool take = read_bool(r);
+    effect.business = read_bool(r);
+    effect.ordered = !read_bool(r) && effect.kind != KIND_READ;
+    expect(r, PACK_NIL);   /* no group */
+    expect(r, PACK_NIL);   /* no parent */
+    expect(r, PACK_ARRAY); /* nothing seen */
+    if (!r->ok || call.size != sizeof effect.proposed) return false;
+
+    int64_t run = eg_get(index, name_of(index, SPACE_RUN, 0, run_id));
+    if (run < 0) return false;
+    int64_t root = mark(index, SPACE_OPEN_RUN, (uint64_t)run) - 1;
+    if (root < 0 || mark(index, SPACE_PLAIN_TREE, (uint64_t)root) != 1 ||
+        mark(index, SPACE_OPEN_ATTEMPT, effect.attempt) != 1)
+        return false;
+
+    eg_name names[EG_RESERVED_NAMES];
+    size_t count = 0;
+    names[count++] = name_of(index, SPACE_EFFECT, (uint64_t)run, key);
+    if (effect.business) names[count++] = name_of(index, SPACE_OWNER, 0, key);
+    if (effect.kind == KIND_ONCE) names[count++] = name_of(index, SPACE_ALIKE, (uint64_t)root, call);
+    for (size_t i = 0; i < count; i++)
+        if (eg_get(index, names[i]) >= 0) return false;
+
+    /* The key is free, nothing is fenced, and there is no hold, group or identical call. */
+    if (RECALL[FOUND_FREE][false][FENCE_NONE] != RECALL_PROCEED ||
+        JUDGE[ruling][false][false][false][false] != JUDGE_PROCEED ||
+        SCHEDULE[effect.kind][false][false][take] != SCHEDULE_RELEASE || !eg_reserve(index))
+        return false;
+
+    uint32_t slot = eg_count(index);
+    effect.run = (uint32_t)run;
+    memcpy(effect.proposed, call.bytes, call.size);
+    eg_store(index, slot, &effect);
+    for (size_t i = 0; i < count; i++) eg_set(index, names[i], slot);
+    write_verdict(verdict, CODE_RELEASED, effect.permits, slot);
+    return true;
+}
+
+static bool report(eg_index *index, reader *r, uint64_t record, uint8_t *verdict) {
+    expect(r, PACK_ARRAY + REPORT_FIELDS);
+    span run_id = read_text(r);
+    span key = read_text(r);
+    uint64_t permit = read_number(r);
+    uint8_t outcome = read_word(r, OUTCOME_DID_NOT_HAPPEN);
+    read_bytes(r);       /* the value's digest */
+    expect(r, PACK_NIL); /* not by a person */
+    if (!r->ok) return false;
+
+    int64_t run = eg_get(index, name_of(index, SPACE_RUN, 0, run_id));
+    int64_t slot = run < 0 ? -1 : eg_get(index, name_of(index, SPACE_EFFECT, (uint64_t)run, key));
+    const eg_effect *found = slot < 0 ? NULL : eg_read(index, (uint32_t)slot);
+    if (!found || found->status != STATUS_RUNNING || found->permits != permit) return false;
+
+    eg_effect effect = *found;
+    effect.status = SETTLE[PHASE_RUNNING][outcome][effect.kind];
+    if (effect.status != STATUS_DONE && effect.status != STATUS_FAILED &&
+        effect.status != STATUS_REPEATABLE)
+        return false;
+    effect.outcome = outcome;
+    effect.result_at = record;
+    eg_store(index, (uint32_t)slot, &effect);
+    write_verdict(verdict, CODE_OK, 0, (uint32_t)slot);
+    return true;
+}
+
+size_t eg_run(eg_index *index, const uint8_t *commands, size_t size, size_t *offset,
+              uint64_t record, size_t limit, uint8_t *verdicts) {
+    size_t done = 0;
+    for (; done < limit && *offset < size; done++) {
+        reader r = {commands + *offset, commands + size, true};
+        uint8_t *verdict = verdicts + done * VERDICT_SIZE;
+        expect(&r, PACK_ARRAY + 2);
+        uint8_t tag = read_byte(&r);
+        bool applied = tag == TAG_SUBMIT   ? submit(index, &r, record + done, verdict)
+                       : tag == TAG_REPORT ? report(index, &r, record + done, verdict)
+                                           : false;
+        if (!applied) break;
+        *offset = (size_t)(r.at - commands);
+    }
+    return done;
+}
