@@ -36,7 +36,7 @@ class Sleep(NamedTuple):
 
 
 # An operation yields requests that commit together, and is sent their replies.
-Steps = Generator[list[Request] | Sleep, Any, T]
+Steps = Generator[list[Request] | Sleep, list[Any], T]
 
 
 def new_id() -> int:
@@ -67,7 +67,7 @@ class Session:
         self._keeper_started = threading.Lock()
 
     def drive(self, steps: Steps[T]) -> T:
-        reply = None
+        reply: Any = None
         while True:
             try:
                 step = steps.send(reply)
@@ -85,7 +85,7 @@ class Session:
                     woken.wait(step.seconds)
 
     async def drive_async(self, steps: Steps[T]) -> T:
-        reply = None
+        reply: Any = None
         while True:
             try:
                 step = steps.send(reply)

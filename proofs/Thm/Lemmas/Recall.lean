@@ -14,7 +14,7 @@ theorem recall_proceed {found mismatch fence} : recall found mismatch fence = .p
   cases found <;> cases mismatch <;> cases fence <;> decide
 
 theorem recall_resend {found mismatch fence} :
-    recall found mismatch fence = .resend ↔ mismatch = false ∧ found = .resent := by
+    recall found mismatch fence = .resend ↔ mismatch = false ∧ found = .resent ∧ fence = .none := by
   cases found <;> cases mismatch <;> cases fence <;> decide
 
 theorem name_rival (h : s.rival c = some rival) : rival.name ≠ c.name := by
@@ -54,7 +54,7 @@ theorem proceeds_of_recalled (h : s.recalled c = .proceed) : s.Proceeds c (s.own
 theorem running_of_resend (h : s.recalled c = .resend) :
     s.effect? c.name = some (s.subject c) ∧ (s.subject c).status = .running ∧
       (s.subject c).attempt = c.attempt ∧ (s.subject c).ticket = c.ticket := by
-  have found := (recall_resend.1 h).2
+  have found := (recall_resend.1 h).2.1
   have named : (s.subject c).name = c.name := by grind [State.found]
   have := (subject_of_name named).1
   rcases s.own_stored_or_new c with _ | new
