@@ -1,0 +1,62 @@
+"""Taking turns, and saying whether a target was met."""
+
+import itertools
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from effectgate import Policy
+
+ALLOW = Policy.parse('default = "allow"')
+_serial = itertools.count()
+
+# Does this many operations, and returns the seconds that they took.
+Contender = Callable[[int], float]
+
+
+@dataclass
+class Figure:
+    what: str
+    value: float
+    unit: str
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @property
+    def is_met(self) -> bool:
+        return (self.at_least or 0) <= self.value <= (self.at_most or self.value)
+
+    def __str__(self) -> str:
+        digits = 2 if self.unit == "x" or self.value < 10 else 0
+        line = f"  {self.what:<62}{self.value:>12,.{digits}f} {self.unit:<6}"
+        if self.at_least is None and self.at_most is None:
+            return line.rstrip()
+        target = f">= {self.at_least:g}" if self.at_least else f"<= {self.at_most:g}"
+        return f"{line}target {target}: {'met' if self.is_met else 'MISSED'}"
+
+
+Figures = Iterator[Figure]
+
+
+def refunds(count: int) -> list[tuple[str, str, dict[str, object]]]:
+    """Calls whose keys and arguments have never been used before."""
+    return [
+        (f"call-{n}", "refund", {"order_id": f"o-{n:08}", "amount": n % 900, "reason": "damaged"})
+        for n in itertools.islice(_serial, count)
+    ]
+
+
+def timed(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def take_turns(rounds: int, *contenders: tuple[Contender, int]) -> list[float]:
+    """Each contender's microseconds per operation: the median over rounds of the round's mean.
+
+    They alternate, so that a slow spell of the disk falls on all. A first turn each is not counted.
+    """
+    samples = [[work(count) / count * 1e6 for work, count in contenders] for _ in range(rounds + 1)]
+    return [statistics.median(column) for column in zip(*samples[1:], strict=True)]
