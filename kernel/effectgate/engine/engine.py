@@ -5,6 +5,8 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from effectgate.core.commands import Tick
@@ -14,16 +16,21 @@ from effectgate.engine.requests import Query, Request
 from effectgate.engine.rows import write_row
 from effectgate.errors import JournalError, Misuse
 
+# In case the caller whose turn it was to commit was interrupted.
+_RECHECK_SECONDS = 0.1
+
 
 def wall_clock() -> int:
     return time.time_ns() // 1000
 
 
 class _Job:
-    __slots__ = ("error", "replies", "requests")
+    __slots__ = ("bell", "error", "is_served", "replies", "requests")
 
     def __init__(self, requests: Sequence[Request]) -> None:
         self.requests = requests
+        self.is_served = False
+        self.bell: SimpleQueue[None] = SimpleQueue()
         self.replies: list[Any] | None = None
         self.error: BaseException | None = None
 
@@ -42,9 +49,17 @@ class Engine:
         """
         job = _Job(requests)
         self._queue.append(job)
-        with self._lock:
-            if job.replies is None and job.error is None:
-                self._serve_queue()
+        while not job.is_served:
+            if self._lock.acquire(blocking=False):
+                try:
+                    if not job.is_served:
+                        self._serve_queue()
+                finally:
+                    self._unlock()
+            else:
+                # Waiting on the lock itself would have each served caller queue behind a commit.
+                with suppress(Empty):
+                    job.bell.get(timeout=_RECHECK_SECONDS)
         if job.replies is None:
             raise self._failure(job.error) from job.error
         return job.replies
@@ -66,6 +81,16 @@ class Engine:
             self._book.reset()
             if not isinstance(error, Exception):
                 raise
+        finally:
+            for job in jobs:
+                job.is_served = True
+                job.bell.put(None)
+
+    def _unlock(self) -> None:
+        self._lock.release()
+        if self._queue:
+            with suppress(IndexError):  # another caller has taken over already
+                self._queue[0].bell.put(None)
 
     def _failure(self, error: BaseException | None) -> Exception:
         if isinstance(error, sqlite3.Error | OSError):
@@ -120,4 +145,4 @@ class Engine:
     def after_fork(self, *, in_child: bool) -> None:
         if in_child:
             self._queue.clear()
-        self._lock.release()
+        self._unlock()
