@@ -59,42 +59,50 @@ def _submissions(
 
 
 def _send(session: Session, requests: list[Any]) -> Steps[list[Verdict]]:
-    verdicts: list[Verdict] = []
     if not requests:
-        return verdicts
+        return []
     if requests[0].attempt != _OWN:
-        verdicts = yield requests
-        return verdicts
-    attempt = session.own_attempt
+        return (yield requests)
     for request in requests:
-        request.attempt = attempt
-    if session.begun_attempt == attempt:
-        verdicts = yield requests
-    else:
-        session.keep_lease()
-        begin = c.Begin(attempt, session.client, None, session.lease_time, None)
-        verdicts = (yield [Notice(begin), *requests])[1:]
-        session.begun_attempt = attempt
-        return verdicts
-    for verdict in verdicts:
-        if verdict.reason == "fenced":
-            return (yield from _send_again(session, requests, verdicts))
+        request.attempt = session.own_attempt
+    if session.begun_attempt != session.own_attempt:
+        return (yield from _send_with_begin(session, requests))
+    verdicts: list[Verdict] = yield requests
+    fenced = [at for at, verdict in enumerate(verdicts) if verdict.reason == "fenced"]
+    if fenced:
+        again = yield from _send_as_new_attempt(session, [requests[at] for at in fenced])
+        for at, verdict in zip(fenced, again, strict=True):
+            verdicts[at] = verdict
     return verdicts
 
 
-def _send_again(
-    session: Session, requests: list[Submission], verdicts: list[Verdict]
-) -> Steps[list[Verdict]]:
+def _send_one(session: Session, request: Submission) -> Steps[Verdict]:
+    """As `_send`. The usual case is spelled out, since a nested generator costs a tenth more."""
+    if request.attempt != _OWN or session.begun_attempt != session.own_attempt:
+        return (yield from _send(session, [request]))[0]
+    request.attempt = session.own_attempt
+    verdict: Verdict = (yield [request])[0]
+    if verdict.reason == "fenced":
+        [verdict] = yield from _send_as_new_attempt(session, [request])
+    return verdict
+
+
+def _send_with_begin(session: Session, requests: list[Submission]) -> Steps[list[Verdict]]:
+    attempt = requests[0].attempt
+    session.keep_lease()
+    begin = c.Begin(attempt, session.client, None, session.lease_time, None)
+    verdicts = (yield [Notice(begin), *requests])[1:]
+    session.begun_attempt = attempt
+    return verdicts
+
+
+def _send_as_new_attempt(session: Session, requests: list[Submission]) -> Steps[list[Verdict]]:
     """The lease lapsed, as it does when a laptop sleeps. The Gate carries on as a new attempt."""
     if session.own_attempt == requests[0].attempt:
         session.own_attempt = new_id()
-    fenced = [at for at, verdict in enumerate(verdicts) if verdict.reason == "fenced"]
-    for at in fenced:
-        requests[at].attempt = _OWN
-    again = yield from _send(session, [requests[at] for at in fenced])
-    for at, verdict in zip(fenced, again, strict=True):
-        verdicts[at] = verdict
-    return verdicts
+    for request in requests:
+        request.attempt = _OWN
+    return _send(session, requests)
 
 
 def pauses(deadline: float) -> Iterator[float]:
@@ -134,10 +142,17 @@ def wait_out(
             name = obstacle[:2]
         if is_own:
             request.attempt = _OWN
-        [verdict] = yield from _send(session, [request])
+        verdict = yield from _send_one(session, request)
         if timed_out:
             break
     return verdict
+
+
+def _send_and_wait(
+    session: Session, request: Submission, wait: float, patience: float
+) -> Steps[Verdict]:
+    verdict = yield from _send_one(session, request)
+    return (yield from wait_out(session, request, verdict, wait, patience))
 
 
 def submit(
@@ -170,10 +185,9 @@ def submit(
         request.group = checks.optional_id("group", group)
         request.parent = checks.optional_id("parent", parent)
     if not (wait or patience):
-        return (yield from _send(session, [request]))[0]
+        return _send_one(session, request)
     bounds = checks.seconds("wait", wait), checks.seconds("patience", patience)
-    [verdict] = yield from _send(session, [request])
-    return (yield from wait_out(session, request, verdict, *bounds))
+    return _send_and_wait(session, request, *bounds)
 
 
 def submit_many(
