@@ -1,0 +1,29 @@
+"""What --json prints. Stored values are passed through as they are, so no number is rounded."""
+
+from msgspec import Raw, Struct, structs
+
+from effectgate import Effect, Event, Hold
+
+
+def stored(data: bytes | None) -> Raw | None:
+    return None if data is None else Raw(data)
+
+
+def _fields(view: Struct, **renamed: str) -> dict[str, object]:
+    fields = {}
+    for field, item in structs.asdict(view).items():
+        name = field.removesuffix("_json")
+        fields[renamed.get(name, name)] = item if name == field else stored(item)
+    return fields
+
+
+def hold(view: Hold) -> dict[str, object]:
+    return _fields(view)
+
+
+def effect(view: Effect) -> dict[str, object]:
+    return _fields(view, proposed="proposed_args") | {"hold": view.hold and hold(view.hold)}
+
+
+def event(view: Event) -> dict[str, object]:
+    return _fields(view)
