@@ -1,0 +1,54 @@
+# Each target sets up what it needs under .venv and .tools.
+PYTHON ?= python3
+BIN := .venv/bin
+TOOLS ?= $(CURDIR)/.tools
+LEAN_VERSION := 4.33.0
+# By its full path: Lean's bin folder on PATH would shadow the C compiler.
+LAKE := $(TOOLS)/lean-$(LEAN_VERSION)/bin/lake
+EXPORT := proofs/.lake/build/bin/export
+BUILD_INPUTS := pyproject.toml setup.py constraints.txt $(wildcard native/*.[ch]) native/build.py
+
+.PHONY: demo test lint bench proofs table check-table check-package clean
+
+demo: .venv/with-demo
+	@$(BIN)/python examples/demo.py
+
+test: .venv/with-test
+	$(BIN)/pytest -q -n 2 $(ARGS)
+
+lint: .venv/with-test .venv/with-lint .venv/with-bench
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: .venv/with-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+proofs: $(LAKE)
+	cd proofs && $(LAKE) build --wfail
+
+table: proofs
+	$(EXPORT) python > kernel/effectgate/core/table.py
+	$(EXPORT) c > native/table.h
+
+check-table: proofs
+	$(EXPORT) python | diff -u kernel/effectgate/core/table.py -
+	$(EXPORT) c | diff -u native/table.h -
+
+check-package: .venv/with-lint
+	bash .ci/check-package $(CURDIR)/$(BIN)/python
+
+clean:
+	rm -rf .venv .tools build proofs/.lake kernel/effectgate/*.so
+
+$(BIN)/python:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "effectgate needs Python 3.11+: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+
+.venv/with-%: $(BUILD_INPUTS) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	@touch $@
+
+$(LAKE):
+	micromamba create --yes --quiet --prefix $(TOOLS)/lean-$(LEAN_VERSION) --channel conda-forge lean4=$(LEAN_VERSION)
