@@ -4,14 +4,37 @@ import asyncio
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import chain
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from effectgate.engine.requests import Request
 
-_Parcel = list[tuple[Sequence[Request], asyncio.Future[list[Any]]]]
 _Chore = Callable[[], object]
 _IDLE_SECONDS = 5.0
+
+
+class _Parcel:
+    """What one loop's callers sent in one turn."""
+
+    __slots__ = ("ends", "futures", "loop", "requests")
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self.requests: list[Request] = []
+        self.futures: list[asyncio.Future[list[Any]]] = []
+        self.ends: list[int] = []  # where each caller's requests end
+
+    def deliver(self, outcome: list[Any] | Exception) -> None:
+        start = 0
+        for future, end in zip(self.futures, self.ends, strict=True):
+            if future.cancelled():
+                pass
+            elif isinstance(outcome, list):
+                future.set_result(outcome[start:end])
+            else:
+                future.set_exception(outcome)
+            start = end
 
 
 class Courier:
@@ -26,10 +49,12 @@ class Courier:
         loop = asyncio.get_running_loop()
         parcel = self._gathering.get(loop)
         if parcel is None:
-            parcel = self._gathering[loop] = []
+            parcel = self._gathering[loop] = _Parcel(loop)
             loop.call_soon(self._dispatch, loop)
         future: asyncio.Future[list[Any]] = asyncio.Future(loop=loop)
-        parcel.append((requests, future))
+        parcel.requests += requests
+        parcel.futures.append(future)
+        parcel.ends.append(len(parcel.requests))
         return future
 
     def afterwards(self, chore: _Chore) -> None:
@@ -64,33 +89,21 @@ class Courier:
                     return
                 continue
             items = [first, *(self._outbox.get() for _ in range(self._outbox.qsize()))]
-            if parcels := [item for item in items if isinstance(item, list)]:
+            if parcels := [item for item in items if isinstance(item, _Parcel)]:
                 self._carry(parcels)
             for chore in filter(callable, items):
                 chore()
 
     def _carry(self, parcels: list[_Parcel]) -> None:
-        requests = [request for parcel in parcels for some, _ in parcel for request in some]
         outcome: list[Any] | Exception
         try:
-            outcome = self._execute(requests)
+            outcome = self._execute([*chain.from_iterable(parcel.requests for parcel in parcels)])
         except Exception as error:
             outcome = error
         start = 0
         for parcel in parcels:
+            end = start + len(parcel.requests)
+            share = outcome[start:end] if isinstance(outcome, list) else outcome
             with suppress(RuntimeError):  # its loop has closed
-                parcel[0][1].get_loop().call_soon_threadsafe(_deliver, parcel, outcome, start)
-            if parcel is not parcels[-1]:
-                start += sum(len(some) for some, _ in parcel)
-
-
-def _deliver(parcel: _Parcel, outcome: list[Any] | Exception, start: int) -> None:
-    for requests, future in parcel:
-        end = start + len(requests)
-        if future.cancelled():
-            pass
-        elif isinstance(outcome, list):
-            future.set_result(outcome[start:end])
-        else:
-            future.set_exception(outcome)
-        start = end
+                parcel.loop.call_soon_threadsafe(parcel.deliver, share)
+            start = end
