@@ -1,0 +1,18 @@
+"""The gate for LangGraph agents.
+
+agent = create_agent(model, tools, middleware=[GateMiddleware(gate)], checkpointer=saver)
+agent = guard(agent, gate)
+"""
+
+try:
+    from effectgate_adapters.langgraph.guarding import guard
+    from effectgate_adapters.langgraph.middleware import GateMiddleware
+except ModuleNotFoundError as error:
+    if not (error.name or "").startswith(("langchain", "langgraph")):
+        raise
+    raise ModuleNotFoundError(
+        f'The LangGraph adapter needs {error.name}: pip install "effectgate[langgraph]"',
+        name=error.name,
+    ) from error
+
+__all__ = ["GateMiddleware", "guard"]

@@ -1,0 +1,74 @@
+"""Before the graph runs: bring the gate in line with the checkpoint and the new input."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from langchain_core.messages import RemoveMessage, ToolMessage, convert_to_messages
+from langchain_core.runnables import RunnableConfig
+from langgraph.types import Command, StateSnapshot
+
+from effectgate_adapters._steps import Steps, ask
+from effectgate_adapters.langgraph import pausing, results
+from effectgate_adapters.langgraph.deciding import record_decisions
+from effectgate_adapters.langgraph.invocation import Invocation
+from effectgate_adapters.langgraph.turns import KEY_PREFIX, latest_turn
+
+ReadState = Callable[[RunnableConfig], Steps[StateSnapshot]]
+
+
+def enter(
+    invocation: Invocation,
+    input: Any,
+    config: RunnableConfig,
+    read_state: ReadState,
+    allow_unnamed: bool,
+) -> Steps[Any]:
+    """Returns the input for LangGraph."""
+    # Listed before the checkpoint is read, so that another worker's new hold is not among them.
+    holds = yield from ask(invocation.gate.pending, invocation.run)
+    snapshot = yield from read_state(config)
+    if isinstance(input, Command) and input.resume is not None:
+        input = yield from record_decisions(invocation, input, snapshot.interrupts, allow_unnamed)
+    turn = latest_turn(snapshot.values.get("messages", []))
+    wanted = {member.key for member in turn.unanswered}
+    # Left behind by time travel or update_state, a hold would stop the thread until it expired.
+    stale = [hold.key for hold in holds if hold.key.startswith(KEY_PREFIX)]
+    for key in stale + [member.key for member in turn.members]:
+        if key not in wanted:
+            yield from invocation.withdraw(key)
+    if not _starts_afresh(input, config, snapshot) or not (snapshot.tasks or wanted):
+        return input
+    asked = {
+        id for each in filter(pausing.is_ours, snapshot.interrupts) for id in pausing.hold_ids(each)
+    }
+    for hold in holds:
+        if hold.id in asked and hold.run == invocation.run:
+            yield from invocation.withdraw(hold.key)
+    # New input discards the results of an unfinished step, which this reading leaves out.
+    return (yield from _abandon_turn(invocation, input, (yield from read_state(snapshot.config))))
+
+
+def _starts_afresh(input: Any, config: RunnableConfig, snapshot: StateSnapshot) -> bool:
+    """LangGraph ignores the input of a run that it has met before, and resumes it."""
+    run_id = config.get("metadata", {}).get("run_id")
+    is_retry = run_id is not None and run_id == (snapshot.metadata or {}).get("run_id")
+    return isinstance(input, Mapping) and not is_retry
+
+
+def _abandon_turn(
+    invocation: Invocation, input: Mapping[str, Any], snapshot: StateSnapshot
+) -> Steps[Mapping[str, Any]]:
+    """Withdraw the open calls, and answer them: providers refuse a call that has no result."""
+    given, history = input.get("messages", []), snapshot.values.get("messages", [])
+    messages = convert_to_messages(given if isinstance(given, list) else [given])
+    answered = {each.tool_call_id for each in messages if isinstance(each, ToolMessage)}
+    removed = {each.id for each in messages if isinstance(each, RemoveMessage)}
+    kept = latest_turn([each for each in history if each.id not in removed]).unanswered
+    answers = []
+    for member in latest_turn(history).unanswered:
+        yield from invocation.withdraw(member.key)
+        if member in kept and member.call["id"] not in answered:
+            effect = yield from ask(invocation.gate.lookup, invocation.run, member.key)
+            why = "a new message came first. Propose it again if it is still wanted."
+            answers.append(results.given_up(member.call, effect, why))
+    return {**input, "messages": [*answers, *messages]}

@@ -1,0 +1,97 @@
+"""What a tool returned, as the journal stores it and as the model is told."""
+
+import json
+from base64 import b64decode, b64encode
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.messages import ToolCall, ToolMessage, convert_to_messages
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.types import Command
+
+from effectgate import Effect
+
+Result = ToolMessage | Command[Any] | list[ToolMessage | Command[Any]]
+_PACKED = "$langgraph"
+# The format of LangGraph's own checkpoints, so that a replay keeps what a checkpoint would.
+_serializer = JsonPlusSerializer(pickle_fallback=False)
+
+
+def pack(result: Result, call: ToolCall) -> object:
+    """Plain text stays readable in the journal."""
+    if isinstance(result, ToolMessage) and result == _success(call, result.text):
+        return result.content
+    try:
+        form, data = _serializer.dumps_typed(result)
+    except (TypeError, ValueError):
+        return object()  # the gate marks the effect done, and says that it has no result
+    return {_PACKED: form, "call_id": call["id"], "data": b64encode(data).decode()}
+
+
+def unpack(stored: Any, call: ToolCall) -> Result:
+    """`stored` may be a person's answer to a doubt, or the result of a twin with another id."""
+    if not (isinstance(stored, dict) and _PACKED in stored):
+        if stored is None:
+            return _success(call, f"{call['name']} was performed.")
+        return _success(call, stored if isinstance(stored, str) else _as_json(stored))
+    result = _serializer.loads_typed((stored[_PACKED], b64decode(stored["data"])))
+    if stored["call_id"] == call["id"]:
+        return result  # type: ignore[no-any-return]
+    address = {"tool_call_id": call["id"], "id": None}
+    return change_answer(result, stored["call_id"], lambda old: old.model_copy(update=address))
+
+
+def change_answer(
+    result: Any, call_id: str | None, change: Callable[[ToolMessage], ToolMessage]
+) -> Any:
+    """Change the ToolMessage that answers a call, wherever in the result it is."""
+    if isinstance(result, ToolMessage):
+        return change(result) if result.tool_call_id == call_id else result
+    if isinstance(result, list):
+        return [change_answer(each, call_id, change) for each in result]
+    update = result.update if isinstance(result, Command) else None
+    if isinstance(update, dict) and "messages" in update:
+        messages = change_answer(convert_to_messages(update["messages"]), call_id, change)
+        return replace(result, update={**update, "messages": messages})
+    return result
+
+
+def with_edit_notice(message: ToolMessage, effect: Effect) -> ToolMessage:
+    """Without this the model takes the result for a mistake, and makes its own call again."""
+    notice = (
+        f"A person changed this call before it ran. {effect.tool} ran with"
+        f" {effect.args_json.decode()}, which replaces your arguments. Do not issue the original"
+        " call again. The result:\n"
+    )
+    old = message.content
+    content = notice + old if isinstance(old, str) else [{"type": "text", "text": notice}, *old]
+    return message.model_copy(update={"content": content})
+
+
+def error_message(call: ToolCall, text: str) -> ToolMessage:
+    return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status="error")
+
+
+def not_run(call: ToolCall, why: object) -> ToolMessage:
+    return error_message(call, f"{call['name']} was not executed: {why}")
+
+
+def given_up(call: ToolCall, effect: Effect | None, why: str) -> ToolMessage:
+    """The answer to a call that will not be taken further. It may have got far already."""
+    name = call["name"]
+    if effect is not None and effect.state == "done":
+        return _success(call, f"{name} was already performed. Do not repeat it.")
+    if effect is not None and effect.state == "failed":
+        return error_message(call, f"{name} was tried, and failed with {effect.error!r}.")
+    if effect is not None and effect.state in ("running", "in_doubt"):
+        return error_message(call, f"{name} may or may not have happened. Do not repeat it.")
+    return not_run(call, why)
+
+
+def _success(call: ToolCall, text: str) -> ToolMessage:
+    return ToolMessage(str(text), tool_call_id=call["id"], name=call["name"])
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)

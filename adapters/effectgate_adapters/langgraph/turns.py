@@ -1,0 +1,54 @@
+"""A model turn and the keys of its calls.
+
+A call id is no identity, since models reuse them. A key is made of the id of the AIMessage, which
+is checkpointed before anything is admitted, the call, and how many identical calls precede it.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
+
+from effectgate import Misuse
+
+KEY_PREFIX = "langgraph:"
+
+
+class Member(NamedTuple):
+    key: str
+    call: ToolCall
+
+
+class Turn(NamedTuple):
+    group: str
+    members: list[Member]
+    unanswered: list[Member]  # in the order of LangGraph's tool tasks
+
+
+def digest(*parts: Any) -> str:
+    return sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()[:32]
+
+
+def last_turn_before(messages: Sequence[AnyMessage], end: int) -> int:
+    """The position of the last AIMessage before `end`, or -1."""
+    return next((at for at in reversed(range(end)) if isinstance(messages[at], AIMessage)), -1)
+
+
+def latest_turn(messages: Sequence[AnyMessage]) -> Turn:
+    at = last_turn_before(messages, len(messages))
+    message = messages[at] if at >= 0 else None
+    if not isinstance(message, AIMessage) or not message.tool_calls:
+        return Turn("", [], [])
+    if not message.id:
+        raise Misuse("The model's message has no id. Keep add_messages as the messages' reducer.")
+    members, met = [], Counter[str]()
+    for call in message.tool_calls:
+        content = digest(call["name"], call["args"])
+        met[content] += 1
+        members.append(Member(KEY_PREFIX + digest(message.id, content, met[content]), call))
+    answered = {each.tool_call_id for each in messages[at:] if isinstance(each, ToolMessage)}
+    unanswered = [member for member in members if member.call["id"] not in answered]
+    return Turn(KEY_PREFIX + digest(message.id), members, unanswered)
