@@ -13,6 +13,10 @@ def verify(book: Book) -> Audit:
 
     What is left is the policy's answers, which the state machine takes on trust.
     """
+    # Starting afresh would roll back the requests that share this commit.
+    was_writing = book.store.is_writing
+    if was_writing:
+        book.commit()
     book.reset()
     book.catch_up(lock=False)
     edits: dict[tuple[str, str], bytes] = {}
@@ -23,7 +27,10 @@ def verify(book: Book) -> Audit:
             raise book.damaged(record.number, f"cannot be judged: {error}") from error
         if not agrees:
             raise book.damaged(record.number, "has an answer that its policy does not give")
-    return Audit(book.state.record, len(book.state.index), book.head.hex())
+    audit = Audit(book.state.record, len(book.state.index), book.head.hex())
+    if was_writing:
+        book.catch_up(lock=True)
+    return audit
 
 
 def _agrees_with_policy(book: Book, record: Record, edits: dict[tuple[str, str], bytes]) -> bool:

@@ -62,6 +62,10 @@ class SqliteStore:
     def is_connected(self) -> bool:
         return self._db is not None
 
+    @property
+    def is_writing(self) -> bool:
+        return bool(self.db.conn.in_transaction)
+
     def connect(self) -> None:
         connection = sqlite3.connect(
             f"{self._path.as_uri()}?mode=rw",
