@@ -60,6 +60,12 @@ class Ledger:
             self.store.begin()
         for row in self.store.rows_from(self.state.record):
             self._replay(row)
+            self._advance_anchor()
+
+    def _advance_anchor(self) -> None:
+        last = self.state.record - 1
+        if last > (-1 if self._anchor is None else self._anchor[0]):
+            self._anchor = last, self.head
 
     def _reconnect(self) -> None:
         self.store.connect()
@@ -100,8 +106,7 @@ class Ledger:
 
     def commit(self) -> None:
         self.store.commit()
-        if self.state.record:
-            self._anchor = self.state.record - 1, self.head
+        self._advance_anchor()
 
     def record(self, number: int) -> Record:
         """One record, its value checked against the digest in its command."""
