@@ -122,7 +122,10 @@ class SqliteStore:
 
     def _prepare(self, namespace: str, create: bool) -> int:
         # SQLite takes a file of one byte for an empty one.
-        if self._format(create and self._path.stat().st_size != 1) < FORMAT_VERSION:
+        version = self._format(create and self._path.stat().st_size != 1)
+        # A restored backup has the format, but neither the log nor the file mode.
+        [(mode,)] = self._patiently("pragma journal_mode")
+        if version < FORMAT_VERSION or mode != "wal":
             self._migrate()
         # A writer killed between its write and its sync leaves rows that are visible but not yet
         # durable. A checkpoint syncs the log first.
