@@ -23,7 +23,6 @@ from effectgate.errors import (
     InvalidValue,
     Misuse,
     NoRun,
-    NotPerformed,
     Refused,
     Repeated,
     ResultNotStored,
@@ -187,8 +186,9 @@ class GatedCall:
     def returned(self, result: Any) -> Steps[None]:
         if inspect.iscoroutine(result):
             result.close()
-            yield from self.raised(NotPerformed("it returned a coroutine"))
-            raise Misuse(f"{self._tool.name} returns a coroutine. Gate the `async def` itself.")
+            error = Misuse(f"{self._tool.name} returns a coroutine. Gate the `async def` itself.")
+            yield from self.raised(error)
+            raise error
         self.result, self._succeeded = result, True
         if self._end_body():
             encode = self._tool.signature.encode_result
