@@ -55,6 +55,10 @@ def verdict_without_permit(book: Book, request: Submission, verdict: c.Verdict) 
         story = f"was not run: {_refusal(book, request, reason, effect)}"
     else:
         story = _story(kind, reason, effect)
+        if kind != "waiting" and request.args != effect.args_json:
+            story += (
+                f". Note that a person changed it to {show_call(effect.tool, effect.args_json)}"
+            )
     message = f"{show_call(request.tool, request.args)} {story}."
     return Verdict(kind, None, reason.name.lower() if reason else None, effect, message)
 
