@@ -62,7 +62,10 @@ def notice(permit: Permit, outcome: Outcome, value: bytes = b"") -> Notice:
 
 
 def _report(session: Session, permit: Permit, outcome: Outcome, value: bytes = b"") -> Steps[bool]:
-    [code] = yield [notice(permit, outcome, value)]
+    report = notice(permit, outcome, value)
+    if permit.namespace != session.engine.namespace:
+        raise Misuse(f"This permit is of the namespace {permit.namespace!r}. Report it there.")
+    [code] = yield [report]
     if code == Code.CONFLICT:
         raise Misuse(f"This gate gave no permit for key {permit.key!r} of run {permit.run!r}.")
     session.wake(permit.run, permit.key)

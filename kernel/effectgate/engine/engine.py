@@ -38,6 +38,7 @@ class _Job:
 class Engine:
     def __init__(self, book: Book, clock: Callable[[], int] = wall_clock) -> None:
         self._book, self._clock = book, clock
+        self.namespace = book.namespace
         self._queue: deque[_Job] = deque()
         self._lock = threading.Lock()
         self._is_closed = False
