@@ -59,12 +59,19 @@ class Session:
         # The attempt of submits that name none.
         self.own_attempt = new_id()
         self.begun_attempt: int | None = None
-        self._courier = Courier(self.engine.execute)
+        self._courier = Courier(self._execute)
         self._sleepers: dict[Name | None, set[Callable[[], object]]] = {}
         self._sleepers_lock = threading.Lock()
         self._owed: deque[Request] = deque()
         self._nudges: SimpleQueue[None] = SimpleQueue()
         self._keeper_started = threading.Lock()
+
+    def _execute(self, requests: Sequence[Request]) -> list[Any]:
+        """No submit overtakes the end of an attempt that is still owed."""
+        if not self._owed or not any(type(request) is Submission for request in requests):
+            return self.engine.execute(requests)
+        ends = [r for r in list(self._owed) if type(r) is Notice and type(r.command) is c.Finish]
+        return self.engine.execute([*ends, *requests])[len(ends) :]
 
     def drive(self, steps: Steps[T]) -> T:
         reply: Any = None
@@ -75,7 +82,7 @@ class Session:
                 return stop.value  # type: ignore[no-any-return]
             if isinstance(step, list):
                 try:
-                    reply = self.engine.execute(step)
+                    reply = self._execute(step) if self._owed else self.engine.execute(step)
                 except BaseException:
                     self._make_good(step)
                     raise
@@ -94,6 +101,9 @@ class Session:
             if isinstance(step, list):
                 try:
                     reply = await self._courier.send(step)
+                except GateError:  # it has been carried, so there is nothing to wait for
+                    self._make_good(step)
+                    raise
                 except BaseException:
                     self._courier.afterwards(partial(self._make_good, step))
                     raise
