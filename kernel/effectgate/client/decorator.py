@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from effectgate.client import checks, reporting
 from effectgate.client.deciding import ask
-from effectgate.client.scope import Scope, current, scope_of
+from effectgate.client.scope import Scope, current, leave, scope_of
 from effectgate.client.session import Session, Steps
 from effectgate.client.submitting import is_waiting, wait_out
 from effectgate.core import commands as c
@@ -174,13 +174,13 @@ class GatedCall:
         self.result = self._tool.signature.decode_result(effect.result_json)
 
     def start_body(self) -> None:
-        self._caller_scope = current.get()
-        current.set(self._scope.in_body_of(self._permit))
+        self._body_scope = self._scope.in_body_of(self._permit)
+        current.set(self._body_scope)
         self._unused = None
 
     def _end_body(self) -> bool:
         """False in a child that the body forked: the outcome is its parent's to report."""
-        current.set(self._caller_scope)
+        leave(self._body_scope)
         return self._scope.attempt.client == self._session.client
 
     def returned(self, result: Any) -> Steps[None]:

@@ -13,6 +13,8 @@ from msgspec import Struct, structs
 
 from effectgate.client import checks, reporting
 from effectgate.client.session import Session, Steps
+from effectgate.core.commands import Finish
+from effectgate.engine.requests import Notice
 from effectgate.errors import Misuse, NoRun
 from effectgate.values import check_id
 from effectgate.views import Attempt, Permit
@@ -38,6 +40,15 @@ class Scope(Struct, frozen=True):
 
 
 current: ContextVar[Scope | None] = ContextVar("effectgate", default=None)
+
+
+def leave(scope: Scope) -> None:
+    """The garbage collector closes abandoned coroutines in any context: leave those alone."""
+    inner = current.get()
+    while inner is not None and inner is not scope:
+        inner = inner.outer
+    if inner is scope:
+        current.set(scope.outer)
 
 
 def descend(path: bytes, sort: bytes, name: str) -> bytes:
@@ -67,11 +78,11 @@ class Within:
         self._make_scope = make_scope
 
     def __enter__(self) -> None:
-        self._before = current.get()
-        current.set(self._make_scope())
+        self._scope = self._make_scope()
+        current.set(self._scope)
 
     def __exit__(self, *_: object) -> None:
-        current.set(self._before)
+        leave(self._scope)
 
     async def __aenter__(self) -> None:
         self.__enter__()
@@ -151,8 +162,13 @@ class Run:
 
     def _leave(self, error: BaseException | None) -> Steps[None]:
         scope, self._is_entered = self._entered_scope(), False
-        current.set(scope.outer)
-        if scope.attempt.client == self._session.client and not self._session.is_closed:
+        leave(scope)
+        if scope.attempt.client != self._session.client or self._session.is_closed:
+            return
+        if isinstance(error, GeneratorExit):
+            # A closing coroutine cannot await, and the collector may have interrupted a commit.
+            self._session.owe(Notice(Finish(scope.attempt.id, clean=False)))
+        else:
             clean = error is None and not scope.in_progress
             yield from reporting.end_attempt(self._session, scope.attempt, clean=clean)
 
@@ -168,7 +184,4 @@ class Run:
     async def __aexit__(
         self, _: object, error: BaseException | None, __: TracebackType | None
     ) -> None:
-        if isinstance(error, GeneratorExit):  # a coroutine that is being closed cannot await
-            self.__exit__(None, error, None)
-        else:
-            await self._session.drive_async(self._leave(error))
+        await self._session.drive_async(self._leave(error))

@@ -61,7 +61,7 @@ class Session:
         self.begun_attempt: int | None = None
         self._courier = Courier(self._execute)
         self._sleepers: dict[Name | None, set[Callable[[], object]]] = {}
-        self._sleepers_lock = threading.Lock()
+        self._sleepers_lock = threading.RLock()  # the collector may close a sleeper under it
         self._owed: deque[Request] = deque()
         self._nudges: SimpleQueue[None] = SimpleQueue()
         self._keeper_started = threading.Lock()
