@@ -139,8 +139,6 @@ class Run:
         return self._scope
 
     def _enter(self) -> Steps[Self]:
-        if self._is_entered:
-            raise Misuse("This `with` block is in use. Call gate.run(...) again for another.")
         outer, parent = scope_of(self._session), self._parent
         if parent is None:
             outer = None
@@ -153,6 +151,9 @@ class Run:
             timeout=self._timeout,
             outer=outer.attempt if outer else None,
         )
+        if self._is_entered:  # asked only now, since another task may have entered meanwhile
+            yield from reporting.end_attempt(self._session, attempt)
+            raise Misuse("This `with` block is in use. Call gate.run(...) again for another.")
         wait = self._wait if self._wait is not None else outer.wait if outer else 0.0
         permit = outer.permit if outer else None
         self._scope = Scope(attempt, wait, current.get(), set(), {}, b"", permit)
