@@ -21,6 +21,7 @@ from effectgate.errors import (
     Held,
     InDoubt,
     InvalidValue,
+    JournalError,
     Misuse,
     NoRun,
     Refused,
@@ -104,12 +105,17 @@ class GatedCall:
         )
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         if self._unused is not None:
             self._session.owe(reporting.notice(self._unused, Outcome.PAUSED))
         if self._is_first and not self._succeeded:
             self._scope.made.pop(self._key, None)
         self._scope.in_progress.discard(self)
+        if self._succeeded and isinstance(error, JournalError):
+            raise type(error)(
+                f"{self._tool.name} has run, so do not repeat it. Its result will be recorded when"
+                f" the journal can be written, if this Gate is still open. {error}"
+            ) from error
 
     def admit(self) -> Steps[bool]:
         """True if the body is to run. False if `result` is a replay. Raises otherwise."""
