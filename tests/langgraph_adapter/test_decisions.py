@@ -188,6 +188,17 @@ def test_approval_does_not_cover_arguments_changed_by_update_state(gate, tools, 
     assert world == [("refund", 5000, "EUR")]
 
 
+def test_turn_that_skips_after_model_is_still_admitted_as_a_whole(gate, tools, world, run):
+    agent = gated_agent(gate, tools)
+    turn = AIMessage("", tool_calls=[{**MAIL, "id": "a"}, {**REFUND, "id": "b"}])
+    agent.update_state(THREAD, {"messages": [turn]}, as_node="GateMiddleware.after_model")
+    run(agent, None)
+    assert world == []
+    gate.approve(gate.pending()[0].id, by="dana")
+    run(agent, None)
+    assert world == [MAILED, REFUNDED]
+
+
 def test_holds_of_gated_functions_in_a_tool_pause_the_graph(gate, world, run):
     @gate.effect
     def ask_pay(amount: int) -> None:

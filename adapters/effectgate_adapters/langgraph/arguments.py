@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel, ValidationError, create_model
@@ -21,7 +21,7 @@ def checked(tool: BaseTool, given: Mapping[str, Any]) -> dict[str, Any]:
         return dict(given)  # LangChain hands these over untouched
     if not issubclass(schema, BaseModel):
         raise Misuse(f"The arguments of {tool.name} are a pydantic 1 model. Use pydantic 2.")
-    model, injected = _without_injected(schema, tool.tool_call_schema)
+    model, injected = _without_injected(schema, cast(Any, tool.tool_call_schema))
     try:
         parsed = model.model_validate({k: v for k, v in given.items() if k not in injected})
     except ValidationError as error:

@@ -7,6 +7,7 @@ from langchain_core.messages import RemoveMessage, ToolMessage, convert_to_messa
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command, StateSnapshot
 
+from effectgate import Blocked, InDoubt
 from effectgate_adapters._steps import Steps, ask
 from effectgate_adapters.langgraph import pausing, results
 from effectgate_adapters.langgraph.deciding import record_decisions
@@ -31,12 +32,14 @@ def enter(
         input = yield from record_decisions(invocation, input, snapshot.interrupts, allow_unnamed)
     turn = latest_turn(snapshot.values.get("messages", []))
     wanted = {member.key for member in turn.unanswered}
+    starts_afresh = _starts_afresh(input, config, snapshot)
+    yield from _refuse_to_pass_unknown_outcomes(invocation, wanted, starts_afresh)
     # Left behind by time travel or update_state, a hold would stop the thread until it expired.
     stale = [hold.key for hold in holds if hold.key.startswith(KEY_PREFIX)]
     for key in stale + [member.key for member in turn.members]:
         if key not in wanted:
             yield from invocation.withdraw(key)
-    if not _starts_afresh(input, config, snapshot) or not (snapshot.tasks or wanted):
+    if not starts_afresh or not (snapshot.tasks or wanted):
         return input
     asked = {
         id for each in filter(pausing.is_ours, snapshot.interrupts) for id in pausing.hold_ids(each)
@@ -53,6 +56,21 @@ def _starts_afresh(input: Any, config: RunnableConfig, snapshot: StateSnapshot) 
     run_id = config.get("metadata", {}).get("run_id")
     is_retry = run_id is not None and run_id == (snapshot.metadata or {}).get("run_id")
     return isinstance(input, Mapping) and not is_retry
+
+
+def _refuse_to_pass_unknown_outcomes(
+    invocation: Invocation, open_keys: set[str], starts_afresh: bool
+) -> Steps[None]:
+    """Only a resumed turn stops at such a call. Past it, the model could repeat it reworded."""
+    gate, run = invocation.gate, invocation.run
+    for key in open_keys if starts_afresh else ():
+        effect = yield from ask(gate.lookup, run, key)
+        if effect is not None and (effect.state, effect.kind) == ("running", "once"):
+            raise Blocked(f"{effect.tool} is still running. Send the message again later.", effect)
+    for effect in (yield from ask(gate.doubts, run)):
+        is_passed = starts_afresh or effect.key not in open_keys
+        if is_passed and effect.kind == "once" and effect.key.startswith(KEY_PREFIX):
+            raise InDoubt(f"The thread cannot go on: {pausing.describe_doubt(effect)}", effect)
 
 
 def _abandon_turn(

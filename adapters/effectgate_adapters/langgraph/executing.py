@@ -12,6 +12,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from effectgate import Blocked, Effect, Held, InvalidValue, Misuse, Permit, Verdict
 from effectgate_adapters._steps import Step, Steps, ask
 from effectgate_adapters.langgraph import lineage, pausing, results
+from effectgate_adapters.langgraph.admitting import admit
 from effectgate_adapters.langgraph.arguments import checked
 from effectgate_adapters.langgraph.body import Body
 from effectgate_adapters.langgraph.invocation import invocation_of
@@ -51,6 +52,9 @@ class Execution:
         if (asked["name"], asked["id"], asked["args"]) != (call["name"], call["id"], call["args"]):
             return (yield from self._give_up("middleware changed it after it was admitted."))
         try:
+            # The graph may have been steered past after_model, or the turn changed since.
+            if self._turn.group not in self._invocation.admitted:
+                yield from admit(self._invocation, self._request.state, self._turn)
             proposed = checked(self._tool, call["args"])
         except InvalidValue as error:
             return (yield from self._give_up(f"{error}. Correct the arguments and call it again."))
@@ -91,12 +95,15 @@ class Execution:
 
     def _submit(self, args: Arguments) -> Steps[Verdict]:
         state, name = self._request.state, self._call["name"]
-        submit = partial(
-            ask, self._gate.submit, self._run, self._key, name, args,
-            attempt=self._invocation.attempt, group=self._turn.group,
-            seen=lineage.seen_keys(state, lineage.newly_seen(state), name, args),
-        )  # fmt: skip
-        verdict: Verdict = yield from submit()
+        seen = lineage.seen_keys(state, lineage.newly_seen(state), name, args)
+
+        def submit(patience: float = 0) -> Steps[Verdict]:
+            return ask(
+                self._gate.submit, self._run, self._key, name, args, seen=seen, patience=patience,
+                attempt=self._invocation.attempt, group=self._turn.group,
+            )  # fmt: skip
+
+        verdict = yield from submit()
         while verdict.reason == "order" and verdict.blocker is not None:
             if not (yield from self._let_pass(verdict.blocker)):
                 break

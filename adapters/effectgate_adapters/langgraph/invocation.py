@@ -69,6 +69,7 @@ class Invocation:
     tools: Mapping[str, BaseTool]
     can_pause: bool
     tasks: ToolTasks = field(default_factory=ToolTasks)
+    admitted: set[str] = field(default_factory=set)  # groups
 
     @property
     def run(self) -> str:

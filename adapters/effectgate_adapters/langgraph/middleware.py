@@ -10,7 +10,7 @@ from langgraph.runtime import Runtime
 
 from effectgate import Gate, Misuse
 from effectgate_adapters._steps import drive, drive_async
-from effectgate_adapters.langgraph.admitting import admit_turn
+from effectgate_adapters.langgraph import admitting
 from effectgate_adapters.langgraph.executing import execute
 from effectgate_adapters.langgraph.invocation import invocation_of
 from effectgate_adapters.langgraph.lineage import Seen
@@ -34,10 +34,10 @@ class GateMiddleware(AgentMiddleware[GatedState, Any, Any]):
         self.gate = gate
 
     def after_model(self, state: GatedState, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        return drive(admit_turn(invocation_of(get_config()), state))
+        return drive(admitting.after_model(invocation_of(get_config()), state))
 
     async def aafter_model(self, state: GatedState, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        return await drive_async(admit_turn(invocation_of(get_config()), state))
+        return await drive_async(admitting.after_model(invocation_of(get_config()), state))
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]

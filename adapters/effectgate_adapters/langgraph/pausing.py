@@ -58,12 +58,16 @@ def pause_for_holds(invocation: Invocation, found: Iterable[Hold]) -> Steps[NoRe
     raise GraphInterrupt([Interrupt(payload, digest([hold.id for hold in holds]))])
 
 
-def pause_for_doubt(invocation: Invocation, effect: Effect) -> Steps[NoReturn]:
-    """A model that is told of a doubt may try again in other words, which is no twin."""
-    message = (
+def describe_doubt(effect: Effect) -> str:
+    return (
         f"{effect.tool} may or may not have happened. Find out, and resolve key {effect.key!r} of"
         f" run {effect.run!r}."
     )
+
+
+def pause_for_doubt(invocation: Invocation, effect: Effect) -> Steps[NoReturn]:
+    """A model that is told of a doubt may try again in other words, which is no twin."""
+    message = describe_doubt(effect)
     if not invocation.can_pause:
         yield from invocation.fence()  # other middleware may turn the error into a message
         raise InDoubt(message, effect)

@@ -4,7 +4,7 @@ import json
 from base64 import b64decode, b64encode
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.messages import ToolCall, ToolMessage, convert_to_messages
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
@@ -36,10 +36,12 @@ def unpack(stored: Any, call: ToolCall) -> Result:
             return _success(call, f"{call['name']} was performed.")
         return _success(call, stored if isinstance(stored, str) else _as_json(stored))
     result = _serializer.loads_typed((stored[_PACKED], b64decode(stored["data"])))
-    if stored["call_id"] == call["id"]:
-        return result  # type: ignore[no-any-return]
-    address = {"tool_call_id": call["id"], "id": None}
-    return change_answer(result, stored["call_id"], lambda old: old.model_copy(update=address))
+
+    def readdress(old: ToolMessage) -> ToolMessage:
+        address = {"tool_call_id": call["id"], "name": old.name or call["name"], "id": None}
+        return old.model_copy(update=address)
+
+    return cast(Result, change_answer(result, stored["call_id"], readdress))
 
 
 def change_answer(

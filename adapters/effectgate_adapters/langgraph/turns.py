@@ -51,4 +51,5 @@ def latest_turn(messages: Sequence[AnyMessage]) -> Turn:
         members.append(Member(KEY_PREFIX + digest(message.id, content, met[content]), call))
     answered = {each.tool_call_id for each in messages[at:] if isinstance(each, ToolMessage)}
     unanswered = [member for member in members if member.call["id"] not in answered]
-    return Turn(KEY_PREFIX + digest(message.id), members, unanswered)
+    # A call that update_state changes joins a new group, and does not fall with its old hold.
+    return Turn(KEY_PREFIX + digest([member.key for member in members]), members, unanswered)
