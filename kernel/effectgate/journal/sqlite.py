@@ -49,6 +49,11 @@ class SqliteStore:
                     self._path.touch(mode=0o600, exist_ok=False)
             elif not self._path.exists():
                 raise JournalError(f"There is no gate at {self.name}. Check the path.")
+            # Closing a writable connection would merge a leftover log into someone else's file.
+            if Path(f"{self._path}-wal").exists():
+                self.connect(mode="ro")
+                self._format(create)
+                self.disconnect()
             self.connect()
             self._base = self._prepare(namespace, create) << _RECORD_BITS
         except BaseException as error:
@@ -66,9 +71,9 @@ class SqliteStore:
     def is_writing(self) -> bool:
         return bool(self.db.conn.in_transaction)
 
-    def connect(self) -> None:
+    def connect(self, mode: str = "rw") -> None:
         connection = sqlite3.connect(
-            f"{self._path.as_uri()}?mode=rw",
+            f"{self._path.as_uri()}?mode={mode}",
             uri=True,
             timeout=_LOCK_ROUND_SECONDS,
             isolation_level=None,
