@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterable
 from hashlib import sha256
 from typing import Any, Self
@@ -180,6 +181,7 @@ class GatedCall:
         self.result = self._tool.signature.decode_result(effect.result_json)
 
     def start_body(self) -> None:
+        self._earlier_error = sys.exception()
         self._body_scope = self._scope.in_body_of(self._permit)
         current.set(self._body_scope)
         self._unused = None
@@ -206,7 +208,9 @@ class GatedCall:
         if isinstance(error, GeneratorExit):  # a coroutine that is being closed cannot await
             self._session.owe(reporting.notice(self._permit, *reporting.outcome_of(error)))
         else:
-            yield from reporting.fail(self._session, self._permit, error)
+            yield from reporting.record_error(
+                self._session, self._permit, error, self._earlier_error
+            )
 
 
 def gated(tool: Tool, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -98,7 +98,13 @@ def fail(session: Session, permit: Permit, error: BaseException | str) -> Steps[
     """
     if isinstance(error, str):
         return _report(session, permit, Outcome.FAILED, _error_value(error))
-    return _report(session, permit, *outcome_of(error))
+    return record_error(session, permit, error, None)
+
+
+def record_error(
+    session: Session, permit: Permit, error: BaseException, earlier: BaseException | None
+) -> Steps[bool]:
+    return _report(session, permit, *outcome_of(error, earlier))
 
 
 def pause(session: Session, permit: Permit) -> Steps[bool]:
@@ -106,7 +112,8 @@ def pause(session: Session, permit: Permit) -> Steps[bool]:
     return _report(session, permit, Outcome.PAUSED)
 
 
-def outcome_of(error: BaseException) -> tuple[Outcome, bytes]:
+def outcome_of(error: BaseException, earlier: BaseException | None = None) -> tuple[Outcome, bytes]:
+    """`earlier` is what the caller was handling when the body began, and says nothing about it."""
     if _only(error, Held):
         return Outcome.PAUSED, b""
     try:
@@ -116,7 +123,8 @@ def outcome_of(error: BaseException) -> tuple[Outcome, bytes]:
     if isinstance(error, NotPerformed) and not error.is_recorded:
         error.is_recorded = True
         return Outcome.NOT_PERFORMED, value
-    return Outcome.INTERRUPTED if any(map(_is_cut_off, _causes(error))) else Outcome.FAILED, value
+    is_cut_off = any(map(_is_cut_off, _causes(error, earlier)))
+    return Outcome.INTERRUPTED if is_cut_off else Outcome.FAILED, value
 
 
 def _error_value(text: str) -> bytes:
@@ -135,7 +143,7 @@ def _is_cut_off(error: BaseException) -> bool:
     )
 
 
-def _causes(error: BaseException) -> Iterator[BaseException]:
+def _causes(error: BaseException, earlier: BaseException | None) -> Iterator[BaseException]:
     """HTTP clients wrap the socket's timeout in errors of their own."""
     todo: list[BaseException | None] = [error]
     met = set()
@@ -145,6 +153,6 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
         met.add(id(each))
         yield each
         if not isinstance(each, NotPerformed):
-            todo += each.__cause__, each.__context__
+            todo += each.__cause__, None if each.__context__ is earlier else each.__context__
         if isinstance(each, BaseExceptionGroup):
             todo += each.exceptions
