@@ -38,6 +38,25 @@ def test_body_that_is_cut_off_is_not_run_again(gate, outside, kind, error):
     assert outside.seen == ["pay"]
 
 
+@pytest.mark.parametrize(("own_timeout", "state"), [(False, "failed"), (True, "in_doubt")])
+def test_only_the_bodys_own_timeout_causes_doubt(gate, own_timeout, state):
+    @gate.effect
+    def fallback():
+        try:
+            if own_timeout:
+                raise TimeoutError
+        finally:
+            raise ValueError("declined")
+
+    with gate.run("r"):
+        try:
+            raise TimeoutError
+        except TimeoutError:
+            with pytest.raises(ValueError, match="declined"):
+                fallback()
+    assert [effect.state for effect in gate.timeline("r").effects] == [state]
+
+
 def test_worker_killed_after_its_write_leaves_a_doubt_until_resolved(
     gate, opener, shop, outside, spawn
 ):

@@ -1,6 +1,7 @@
 import sqlite3
 from contextlib import closing
 from functools import reduce
+from pathlib import Path
 
 import pytest
 
@@ -101,6 +102,18 @@ def test_someone_elses_database_is_left_as_it_was(path, mode):
     sql(path, f"pragma journal_mode = {mode}")
     sql(path, "create table journal (entry)")
     assert_refused_untouched(path, "not an effectgate journal")
+
+
+def test_someone_elses_database_with_an_unmerged_log_is_left_as_it_was(path):
+    live = path.with_name("live.db")
+    with closing(sqlite3.connect(live)) as connection:
+        connection.executescript("pragma journal_mode = wal; create table notes (entry)")
+        crashed = {Path(f"{path}{end}"): Path(f"{live}{end}").read_bytes() for end in ("", "-wal")}
+    for file, data in crashed.items():
+        file.write_bytes(data)
+    with pytest.raises(JournalError, match="not an effectgate journal"):
+        Gate(path)
+    assert {file: file.read_bytes() for file in crashed} == crashed
 
 
 def test_journal_of_a_newer_format_is_left_as_it_was(gate, path):
