@@ -47,7 +47,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/with-%: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	PYTHONWARNINGS='ignore:Editable installation' $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$*]'
 	@touch $@
 
 $(LAKE):

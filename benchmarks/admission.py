@@ -113,7 +113,7 @@ def batch(folder: Path) -> Figures:
     yield Figure("Python path", 1e6 / in_python, "/s")
     yield Figure("C path / Python path", in_python / in_c, "x", at_least=2)
     for name, flag, limit in (("C", "1", 200), ("Python", "0", None)):
-        command = [sys.executable, "-m", "benchmarks.footprint", folder / f"memory-{flag}.db"]
+        command = [sys.executable, "-m", "benchmarks.footprint", f"{folder}/memory-{flag}.db"]
         size = float(
             subprocess.check_output(command, env={**os.environ, "EFFECTGATE_NATIVE": flag})
         )

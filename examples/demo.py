@@ -8,12 +8,14 @@ import os
 import signal
 import sqlite3
 import tempfile
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any, Self
 
 from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -31,7 +33,7 @@ default = "allow"
 tool = "refund"
 then = "ask"
 """
-PLANS = {
+PLANS: dict[str, list[tuple[str, dict[str, Any]]]] = {
     "Refund my order": [("refund", {"dollars": 900}), ("mail", {"text": "We refunded you $900"})],
     "Renew my plan": [("charge", {"dollars": 40})],
 }
@@ -41,18 +43,20 @@ THREAD = {"configurable": {"thread_id": "ticket-42"}}
 class ScriptedModel(BaseChatModel):
     _llm_type = "scripted"
 
-    def bind_tools(self, tools, **_):
+    def bind_tools(self, tools: object, **_: object) -> Self:
         return self
 
-    def _generate(self, messages, *_, **__):
-        plan = PLANS[messages[-1].content] if messages[-1].type == "human" else []
+    def _generate(self, messages: list[BaseMessage], *_: object, **__: object) -> ChatResult:
+        plan = PLANS[messages[-1].text] if messages[-1].type == "human" else []
         calls = [{"id": name, "name": name, "args": args} for name, args in plan]
         return ChatResult(generations=[ChatGeneration(message=AIMessage("", tool_calls=calls))])
 
 
 @contextmanager
-def support_agent(folder, gated, crash=False):
-    def reach_the_world(line):
+def support_agent(
+    folder: Path, gated: bool, crash: bool = False
+) -> Iterator[tuple[Any, Gate | None]]:
+    def reach_the_world(line: str) -> str:
         with (folder / "world.txt").open("a") as world:
             print(line, file=world)
         return "ok"
@@ -93,7 +97,7 @@ def support_agent(folder, gated, crash=False):
             yield guard(agent, gate), gate
 
 
-def rejected_refund(folder, gated):
+def rejected_refund(folder: Path, gated: bool) -> str:
     with support_agent(folder, gated) as (agent, gate):
         agent.invoke({"messages": "Refund my order"}, THREAD)
         if gate:
@@ -102,12 +106,12 @@ def rejected_refund(folder, gated):
     return ""
 
 
-def renew_and_die(folder, gated):
+def renew_and_die(folder: Path, gated: bool) -> None:
     with support_agent(folder, gated, crash=True) as (agent, _):
         agent.invoke({"messages": "Renew my plan"}, THREAD, durability="sync")  # its safest mode
 
 
-def crashed_charge(folder, gated):
+def crashed_charge(folder: Path, gated: bool) -> str:
     worker = multiprocessing.get_context("spawn").Process(
         target=renew_and_die, args=(folder, gated)
     )

@@ -2,7 +2,7 @@ from uuid import UUID
 
 import pytest
 
-from effectgate import Held, InvalidValue, NoRun, Refused, Repeated, current_permit
+from effectgate import Held, InvalidValue, Misuse, NoRun, Refused, Repeated, current_permit
 
 
 def test_default_key_is_the_call_within_its_run(gate, shop, outside):
@@ -129,3 +129,30 @@ def test_call_outside_any_run_raises(gate, shop, outside):
     with pytest.raises(NoRun, match=r"gate\.run"):
         shop.mail("ann")
     assert outside.seen == []
+
+
+def test_two_functions_cannot_share_a_name_by_accident(gate):
+    class Drafts:
+        @gate.effect(ignore=["self"])
+        def delete(self, id): ...
+
+    with pytest.raises(Misuse, match=r"Customers\.delete needs a name=.*Drafts\.delete"):
+
+        class Customers:
+            @gate.effect(ignore=["self"])
+            def delete(self, id): ...
+
+
+def test_an_edit_cannot_move_an_effect_from_under_its_business_key(open_gate):
+    gate, paid = open_gate('default = "ask"'), []
+
+    @gate.effect(key=lambda order: order)
+    def pay(order: str):
+        paid.append(order)
+
+    with pytest.raises(Held) as held, gate.run("first"):
+        pay("o-1")
+    gate.approve(held.value.hold.id, by="dana", args={"order": "o-2"})
+    with pytest.raises(InvalidValue, match="changes its business key"), gate.run("first"):
+        pay("o-1")
+    assert paid == []

@@ -112,6 +112,8 @@ def test_unnamed_approval_is_accepted_when_opted_in(gate, tools, world):
         ([], "one decision for each"),
         (["yes"], "approve, edit, reject"),
         ([{"type": "edit"}], "edited_action"),
+        ([{"type": "approve", "args": {"amount": 5}}], "does not take"),
+        ([{**edit("refund", amount=5), "type": "approve"}], "does not take"),
         ([edit("mail", to="x")], "cannot change the tool"),
         ([edit("refund", amount=5)], r"lacks \['currency'\]"),
         ([edit("refund", amount="lots", currency="EUR")], "valid integer"),

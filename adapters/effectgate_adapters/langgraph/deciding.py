@@ -95,6 +95,20 @@ def _named(decisions: list[Decision], holds: list[str]) -> Named:
 
 def _recording(invocation: Invocation, hold: Hold, decision: Decision) -> Callable[[], Steps[Hold]]:
     gate, by = invocation.gate, decision.get("by", "langgraph")
+    # An approval that also carries arguments was meant as an edit.
+    allowed = {
+        "type",
+        "hold_id",
+        "by",
+        "edited_action" if decision.get("type") == "edit" else "message",
+    }
+    if stray := [
+        key for key, value in decision.items() if key not in allowed and value is not None
+    ]:
+        raise Misuse(
+            f"Nothing was decided. {decision.get('type')!r} does not take {stray}."
+            ' To change arguments, use the type "edit" with "edited_action".'
+        )
     match decision.get("type"):
         case "approve":
             return partial(ask, gate.approve, hold.id, by=by)

@@ -39,6 +39,8 @@ def ask(function: Callable[Concatenate[Book, P], T], *args: P.args, **_: P.kwarg
 def load_policy(source: PolicySource) -> Policy:
     if isinstance(source, Policy):
         return source
+    if not isinstance(source, str | os.PathLike):
+        raise PolicyError(f"policy must be a path or a Policy, not {type(source).__name__}")
     policy = Policy.load(source)
     # An editor that is half way through saving must not switch the deny rules off.
     if not policy.text.strip():

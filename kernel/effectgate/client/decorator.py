@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from effectgate.client import checks, reporting
 from effectgate.client.deciding import ask
+from effectgate.client.outcomes import outcome_of
 from effectgate.client.scope import Scope, current, leave, scope_of
 from effectgate.client.session import Session, Steps
 from effectgate.client.submitting import is_waiting, wait_out
@@ -56,6 +57,13 @@ class Tool:
             raise Misuse("key= is a function of the arguments: key=lambda order_id, **_: order_id")
         self.name: str = getattr(function, "__name__", "") if name is None else name
         check_id("the tool's name (name=)", self.name)
+        definition = f"{function.__module__}.{getattr(function, '__qualname__', self.name)}"
+        earlier = session.tools.setdefault(self.name, definition)
+        if name is None and (earlier != definition or self.name == "<lambda>"):
+            raise Misuse(
+                f"{definition} needs a name= of its own. As {self.name!r} it would share approvals"
+                f" and results with {'any other lambda' if earlier == definition else earlier}."
+            )
         self.session, self.key, self.kind = session, key, checks.kind(kind)
         self.signature = Signature(function, ignore)
         parameters = inspect.signature(function).parameters.values()
@@ -162,8 +170,16 @@ class GatedCall:
         if signature.encode(self._bound) != self._encoded:
             message = f"{self._tool.name} was not run: its arguments changed after it was proposed."
             raise Refused(message, "mismatch")
-        if self._permit.edited:
-            self.args, self.kwargs = signature.edited(self._bound, self._permit.args_json)
+        if not self._permit.edited:
+            return
+        self.args, self.kwargs = signature.edited(self._bound, self._permit.args_json)
+        tool, edited = self._tool, signature.bind(self.args, self.kwargs)
+        # It would run under the old key, and leave the new one free to run again.
+        if tool.key is not None and tool.business_key(tool.key, edited) != self._key:
+            raise InvalidValue(
+                f"{tool.name} was not run: the approver's edit changes its business key."
+                " Make the call with the edited arguments instead."
+            )
 
     def _replay(self, verdict: Verdict) -> None:
         effect, message = verdict.effect, verdict.message
@@ -206,7 +222,7 @@ class GatedCall:
         if not self._end_body():
             return
         if isinstance(error, GeneratorExit):  # a coroutine that is being closed cannot await
-            self._session.owe(reporting.notice(self._permit, *reporting.outcome_of(error)))
+            self._session.owe(reporting.notice(self._permit, *outcome_of(error)))
         else:
             yield from reporting.record_error(
                 self._session, self._permit, error, self._earlier_error

@@ -1,14 +1,15 @@
 """Attempts, and what became of permits."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from effectgate.client import checks
+from effectgate.client.outcomes import error_value, outcome_of
 from effectgate.client.session import Session, Steps, new_id
 from effectgate.client.submitting import attempt_id
 from effectgate.core import commands as c
 from effectgate.core.table import Code, Outcome
 from effectgate.engine.requests import Notice
-from effectgate.errors import Conflict, Held, InDoubt, Misuse, NotPerformed, ResultNotStored
+from effectgate.errors import Conflict, Misuse, ResultNotStored
 from effectgate.journal.records import value_digest
 from effectgate.values import check_id, encode_result
 from effectgate.views import Attempt, Permit
@@ -97,7 +98,7 @@ def fail(session: Session, permit: Permit, error: BaseException | str) -> Steps[
     even as the cause of another error, leaves the effect in doubt.
     """
     if isinstance(error, str):
-        return _report(session, permit, Outcome.FAILED, _error_value(error))
+        return _report(session, permit, Outcome.FAILED, error_value(error))
     return record_error(session, permit, error, None)
 
 
@@ -110,49 +111,3 @@ def record_error(
 def pause(session: Session, permit: Permit) -> Steps[bool]:
     """Hand a permit back, approval intact, because its body paused or never started."""
     return _report(session, permit, Outcome.PAUSED)
-
-
-def outcome_of(error: BaseException, earlier: BaseException | None = None) -> tuple[Outcome, bytes]:
-    """`earlier` is what the caller was handling when the body began, and says nothing about it."""
-    if _only(error, Held):
-        return Outcome.PAUSED, b""
-    try:
-        value = _error_value(f"{type(error).__name__}: {error}".removesuffix(": "))
-    except Exception:
-        value = _error_value(type(error).__name__)  # a broken __str__ must not cost the record
-    if isinstance(error, NotPerformed) and not error.is_recorded:
-        error.is_recorded = True
-        return Outcome.NOT_PERFORMED, value
-    is_cut_off = any(map(_is_cut_off, _causes(error, earlier)))
-    return Outcome.INTERRUPTED if is_cut_off else Outcome.FAILED, value
-
-
-def _error_value(text: str) -> bytes:
-    return encode_result(checks.storable(text[: checks.MAX_NOTE_CHARACTERS]))
-
-
-def _only(error: BaseException, kind: type[BaseException]) -> bool:
-    if isinstance(error, BaseExceptionGroup):
-        return error.split(kind)[1] is None
-    return isinstance(error, kind)
-
-
-def _is_cut_off(error: BaseException) -> bool:
-    return isinstance(error, TimeoutError | ConnectionError | InDoubt) or not isinstance(
-        error, Exception
-    )
-
-
-def _causes(error: BaseException, earlier: BaseException | None) -> Iterator[BaseException]:
-    """HTTP clients wrap the socket's timeout in errors of their own."""
-    todo: list[BaseException | None] = [error]
-    met = set()
-    while todo:
-        if (each := todo.pop()) is None or id(each) in met:
-            continue
-        met.add(id(each))
-        yield each
-        if not isinstance(each, NotPerformed):
-            todo += each.__cause__, None if each.__context__ is earlier else each.__context__
-        if isinstance(each, BaseExceptionGroup):
-            todo += each.exceptions

@@ -49,6 +49,7 @@ class Session:
         self.lease_time = lease_time
         self.patience_seconds = patience_seconds
         self.is_closed = False
+        self.tools: dict[str, str] = {}  # each gated name, with where its function is defined
         self._start_afresh()
         with _fork_lock:
             _sessions.add(self)
