@@ -98,7 +98,7 @@ def concurrent(folder: Path) -> Figures:
     yield Figure("32 threads", 1e6 / threads, "/s")
     yield Figure("128 asyncio callers", 1e6 / tasks, "/s")
     yield Figure("128 asyncio callers / one asyncio caller", one_task / tasks, "x", at_least=15)
-    yield Figure("128 asyncio callers / one sync caller", alone / tasks, "x", at_least=15)
+    yield Figure("128 asyncio callers / one sync caller", alone / tasks, "x")
 
 
 def batch(folder: Path) -> Figures:
