@@ -42,6 +42,8 @@ check-package: .venv/with-lint
 clean:
 	rm -rf .venv .tools build proofs/.lake kernel/effectgate/*.so
 
+include $(wildcard verification/*.mk)
+
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "effectgate needs Python 3.11+: make PYTHON=...")'
 	$(PYTHON) -m venv .venv

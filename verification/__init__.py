@@ -1,0 +1,1 @@
+"""The machinery of `make verify`. It is not part of the distribution."""
