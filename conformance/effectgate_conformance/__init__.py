@@ -1,0 +1,1 @@
+"""The conformance suite: vectors, named scenarios, their runner and its report."""
