@@ -1,0 +1,29 @@
+"""Seeded traces from the Lean model, as proofs/Oracle.lean prints them."""
+
+import json
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+PROGRAM = Path(__file__).parents[1] / "proofs/.lake/build/bin/oracle"
+# Time, number of commands, packed commands, packed verdicts.
+Row = tuple[int, int, bytes, bytes]
+_decode_rows = msgspec.msgpack.Decoder(list[Row]).decode
+
+
+def packed_traces(seeds: range) -> Iterator[tuple[int, list[Row]]]:
+    command = [str(PROGRAM), "packed", str(seeds.start), str(len(seeds))]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as oracle:
+        assert oracle.stdout is not None
+        for seed in seeds:
+            size = int.from_bytes(oracle.stdout.read(4))
+            yield seed, _decode_rows(oracle.stdout.read(size))
+
+
+def json_trace(seed: int) -> list[tuple[int, dict[str, Any], dict[str, Any]]]:
+    """Each step's time, command and verdict."""
+    steps = json.loads(subprocess.check_output([PROGRAM, "json", str(seed), "1"]))
+    return [(time, command, verdict) for time, command, verdict in steps]
