@@ -1,0 +1,1 @@
+"""Check every TLA+ config under spec/ on two independent model checkers."""
