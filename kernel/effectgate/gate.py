@@ -79,7 +79,7 @@ class Gate:
         lease_time = checks.microseconds("lease", lease, least=0.01)
         self.patience = checks.seconds("patience", patience)
         loaded = None if policy is None else deciding.load_policy(policy)
-        engine = Engine(Book(SqliteStore(url, namespace, create=create), namespace))
+        engine = self._engine(url, namespace, create)
         self._session = Session(engine, lease_time, self.patience)
         self.aio = AsyncGate(self)
         try:
@@ -89,6 +89,10 @@ class Gate:
             engine.close()
             raise
         weakref.finalize(self, self._session.abandon).atexit = False
+
+    def _engine(self, url: str | os.PathLike[str], namespace: str, create: bool) -> Engine:
+        # Only a scratch gate replaces this: no option may set a real gate's clock.
+        return Engine(Book(SqliteStore(url, namespace, create=create), namespace))
 
     def close(self) -> None:
         """End the Gate's own attempt cleanly. Permits that are still out are left in doubt."""
