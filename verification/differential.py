@@ -30,7 +30,9 @@ def check(seed: int, rows: list[oracle.Row], path: str) -> bytes:
         first = state.record
         given = machine.apply(state, time, commands, size)
         if given != expected:
-            at = next(n for n in range(size) if unpack_verdict(given, n) != unpack_verdict(expected, n))
+            at = next(
+                n for n in range(size) if unpack_verdict(given, n) != unpack_verdict(expected, n)
+            )
             _, command, verdict = oracle.json_trace(seed)[first + at]
             raise Difference(
                 f"Seed {seed}, step {first + at}, {path} path: {command}\n"

@@ -12,3 +12,8 @@ def is_due(deadline: int, now: int) -> bool:
 
 def deadline_after(now: int, duration: int) -> int:
     return now + duration
+
+
+def at_least_one(duration: int) -> int:
+    """A hold must outlast the step that raises it."""
+    return duration if duration > 1 else 1

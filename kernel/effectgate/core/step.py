@@ -8,7 +8,7 @@ from effectgate.core import admission, runs
 from effectgate.core import commands as c
 from effectgate.core.commands import Verdict
 from effectgate.core.facts import FINISHED, WAITING, phase, stage
-from effectgate.core.guards import deadline_after, later
+from effectgate.core.guards import at_least_one, deadline_after, later
 from effectgate.core.index import Effect
 from effectgate.core.moves import move, refuse, take_outcome
 from effectgate.core.state import Alarm, State
@@ -83,7 +83,7 @@ def _withdraw(state: State, slot: int, effect: Effect, command: c.Withdraw) -> V
 
 
 def _configure(state: State, command: c.Configure) -> Verdict:
-    state.hold_time = max(command.hold_time, 1)
+    state.hold_time = at_least_one(command.hold_time)
     state.configured_at.append(state.record)
     return runs.OK
 

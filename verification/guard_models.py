@@ -1,0 +1,17 @@
+"""What each function of effectgate.core.guards must equal: its expression in proofs/Spec."""
+
+
+def later(now: int, time: int) -> int:
+    return max(now, time)  # State.advance
+
+
+def is_due(deadline: int, now: int) -> bool:
+    return not now < deadline  # State.leased, State.inTime, State.approved, State.closeEffects
+
+
+def deadline_after(now: int, duration: int) -> int:
+    return now + duration  # State.renew, State.begin, State.judgeSubmit, State.decide
+
+
+def at_least_one(duration: int) -> int:
+    return max(duration, 1)  # Command.configure

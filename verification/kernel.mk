@@ -1,0 +1,23 @@
+# The checks that tie the kernel to the Lean model.
+OPERATIONS ?= 1000000
+FUZZ_SECONDS ?= 600
+
+.PHONY: guards oracle-vectors differential campaign sanitize fuzz
+
+guards: .venv/with-verify
+	$(BIN)/python -m verification.guards
+
+oracle-vectors: proofs .venv/with-verify
+	$(BIN)/python -m verification.random_vectors
+
+differential: proofs .venv/with-verify
+	$(BIN)/python -m verification.differential --operations $(OPERATIONS)
+
+campaign: OPERATIONS = 100000000
+campaign: differential
+
+sanitize: proofs .venv/with-verify
+	bash verification/sanitize $(BIN)/python
+
+fuzz: .venv/with-verify
+	$(BIN)/python -m verification.fuzz --seconds $(FUZZ_SECONDS)
