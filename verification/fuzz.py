@@ -30,7 +30,7 @@ FIRST_COMMANDS: dict[str, c.Command] = {"submit": submit("é鍵🔑" * 4, 1), "r
 
 
 def seed_inputs(first: c.Command) -> list[bytes]:
-    many = [submit(str(n), n) for n in range(2, 80)]
+    many: list[c.Command] = [submit(str(n), n) for n in range(2, 80)]
     rest = b"".join(records.pack(records.tagged(command)) for command in [*many, REPORT])
     return [records.pack(first), records.pack(first) + rest]
 
