@@ -26,7 +26,7 @@ from effectgate.core.table import Answer, Kind, Outcome
 from effectgate.engine import audit, service
 from effectgate.engine.book import Book
 from effectgate.engine.engine import Engine
-from effectgate.engine.requests import Notice, Query, Submission
+from effectgate.engine.requests import Notice, Query, Scan, Submission
 from effectgate.journal import native
 from effectgate.journal.records import value_digest
 from effectgate.journal.sqlite import SqliteStore
@@ -185,7 +185,7 @@ class BothPaths(RuleBasedStateMachine):
                 journals.append(db.execute("select * from journal").fetchall())
             other_path = self.open(is_native, not is_native)
             with on_path(not is_native):
-                [checked] = other_path.execute([Query(audit.verify, ())])
+                checked = other_path.scan(Scan(audit.verify, ()))
             assert checked.head == journals[-1][-1][2].hex()
             other_path.close()
         assert journals[0] == journals[1]

@@ -12,7 +12,7 @@ from effectgate.core import commands as c
 from effectgate.core.table import Answer, Code, Outcome
 from effectgate.engine import audit, history, service
 from effectgate.engine.book import Book
-from effectgate.engine.requests import Notice, Query
+from effectgate.engine.requests import Notice, Query, Scan
 from effectgate.errors import InvalidValue, Misuse, PolicyError
 from effectgate.policy import Policy
 from effectgate.values import check_id, encode_args, encode_result
@@ -34,6 +34,11 @@ def ask(function: Callable[Concatenate[Book, P], T], *args: P.args, **_: P.kwarg
     if isinstance(reply, Misuse):
         raise reply
     return reply  # type: ignore[no-any-return]
+
+
+def _scan(function: Callable[Concatenate[Book, P], T], *args: P.args, **_: P.kwargs) -> Steps[T]:
+    reply: T = (yield Scan(function, args))[0]
+    return reply
 
 
 def load_policy(source: PolicySource) -> Policy:
@@ -86,12 +91,12 @@ def lookup_run(session: Session, run: str) -> Steps[RunStatus | None]:
 def timeline(session: Session, run: str) -> Steps[Timeline]:
     """Everything recorded about a run and its descendants."""
     check_id("run", run)
-    return ask(history.timeline, run)
+    return _scan(history.timeline, run)
 
 
 def verify(session: Session) -> Steps[Audit]:
     """Check the hash chain, every value, and every verdict. Raises JournalDamaged."""
-    return ask(audit.verify)
+    return _scan(audit.verify)
 
 
 def _decide(

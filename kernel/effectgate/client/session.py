@@ -19,7 +19,7 @@ from effectgate.client.courier import Courier
 from effectgate.core import commands as c
 from effectgate.engine import service
 from effectgate.engine.engine import Engine
-from effectgate.engine.requests import Notice, Query, Request, Submission
+from effectgate.engine.requests import Notice, Query, Request, Scan, Submission
 from effectgate.errors import GateError
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ class Sleep(NamedTuple):
 
 
 # An operation yields requests that commit together, and is sent their replies.
-Steps = Generator[list[Request] | Sleep, list[Any], T]
+Steps = Generator[list[Request] | Scan | Sleep, list[Any], T]
 
 
 def new_id() -> int:
@@ -87,6 +87,8 @@ class Session:
                 except BaseException:
                     self._make_good(step)
                     raise
+            elif isinstance(step, Scan):
+                reply = [self.engine.scan(step)]
             else:
                 woken = threading.Event()
                 with self._sleeping(step.on, woken.set):
@@ -108,6 +110,8 @@ class Session:
                 except BaseException:
                     self._courier.afterwards(partial(self._make_good, step))
                     raise
+            elif isinstance(step, Scan):
+                reply = [await asyncio.to_thread(self.engine.scan, step)]
             else:
                 await self._sleep_async(step)
 

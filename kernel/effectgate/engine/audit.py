@@ -9,16 +9,11 @@ from effectgate.views import Audit
 
 
 def verify(book: Book) -> Audit:
-    """Replay checks the chain and recomputes every verdict. Reading a record checks its value.
+    """Check a book that has just replayed, which checked the chain and recomputed every verdict.
 
-    What is left is the policy's answers, which the state machine takes on trust.
+    Reading a record checks its value. What is left is the policy's answers, which the state
+    machine takes on trust.
     """
-    # Starting afresh would roll back the requests that share this commit.
-    was_writing = book.store.is_writing
-    if was_writing:
-        book.commit()
-    book.reset()
-    book.catch_up(lock=False)
     edits: dict[tuple[str, str], bytes] = {}
     for record in book.records():
         try:
@@ -27,10 +22,7 @@ def verify(book: Book) -> Audit:
             raise book.damaged(record.number, f"cannot be judged: {error}") from error
         if not agrees:
             raise book.damaged(record.number, "has an answer that its policy does not give")
-    audit = Audit(book.state.record, len(book.state.index), book.head.hex())
-    if was_writing:
-        book.catch_up(lock=True)
-    return audit
+    return Audit(book.state.record, len(book.state.index), book.head.hex())
 
 
 def _agrees_with_policy(book: Book, record: Record, edits: dict[tuple[str, str], bytes]) -> bool:

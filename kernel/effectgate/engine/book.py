@@ -22,6 +22,12 @@ class Book(Ledger):
         self._stored_policy.cache_clear()
         super().reset()
 
+    def another(self) -> "Book":
+        """A second view of the journal, empty until it catches up. It shares nothing mutable."""
+        other = Book(self.store.another(), self.namespace)
+        other._anchor = self._anchor
+        return other
+
     def policy(self, before: int | None = None) -> Policy:
         """The policy in force now, or when record number `before` was written."""
         configured = self.state.configured_at

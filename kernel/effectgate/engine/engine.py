@@ -12,7 +12,7 @@ from typing import Any
 from effectgate.core.commands import Tick
 from effectgate.core.sweep import alarm_is_due
 from effectgate.engine.book import Book
-from effectgate.engine.requests import Query, Request
+from effectgate.engine.requests import Query, Request, Scan
 from effectgate.engine.rows import write_row
 from effectgate.errors import JournalError, Misuse
 
@@ -41,6 +41,7 @@ class Engine:
         self.namespace = book.namespace
         self._queue: deque[_Job] = deque()
         self._lock = threading.Lock()
+        self._scan_lock = threading.Lock()
         self._is_closed = False
 
     def execute(self, requests: Sequence[Request]) -> list[Any]:
@@ -133,6 +134,19 @@ class Engine:
         except Misuse as error:
             return error
 
+    def scan(self, scan: Scan) -> Any:
+        """Answer from a replay of its own, since a long wait for the lock would cost leases."""
+        self.execute([Query(lambda book: None, ())])  # records what has come due
+        with self._scan_lock:
+            book = self._book.another()
+            try:
+                book.catch_up(lock=False)
+                return scan.function(book, *scan.args)
+            except (sqlite3.Error, OSError) as error:
+                raise book.store.explain(error) from error
+            finally:
+                book.store.disconnect()
+
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
@@ -140,6 +154,7 @@ class Engine:
 
     def before_fork(self) -> None:
         """SQLite's locks are per process, and a connection that crosses a fork corrupts them."""
+        self._scan_lock.acquire()
         self._lock.acquire()
         self._book.store.disconnect()
 
@@ -147,3 +162,4 @@ class Engine:
         if in_child:
             self._queue.clear()
         self._unlock()
+        self._scan_lock.release()

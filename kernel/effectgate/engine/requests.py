@@ -41,4 +41,11 @@ class Query(Struct, gc=False):
     writes: bool = False
 
 
+class Scan(Struct, gc=False):
+    """A query that reads the whole journal. It is sent alone, and holds up no other request."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+
+
 Request = Submission | Notice | Query

@@ -5,7 +5,9 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
+from typing import Self
 
 from sqlite_utils import Database, Migrations
 
@@ -67,9 +69,11 @@ class SqliteStore:
     def is_connected(self) -> bool:
         return self._db is not None
 
-    @property
-    def is_writing(self) -> bool:
-        return bool(self.db.conn.in_transaction)
+    def another(self) -> Self:
+        """The same rows, through a connection that is not made yet."""
+        other = copy(self)
+        other._db = None
+        return other
 
     def connect(self, mode: str = "rw") -> None:
         connection = sqlite3.connect(
