@@ -100,8 +100,10 @@ class Scratch:
 
         parsed = None if policy is None else Policy.parse(policy)
         journal = Path(self._directory.name, "gate.db")
-        self._gates.append(DrivenGate(journal, parsed, lease=lease, namespace=_NAMESPACE))
-        return self._gates[-1]
+        # A wait would pass in real time, in which nothing here changes.
+        gate = DrivenGate(journal, parsed, lease=lease, patience=0, namespace=_NAMESPACE)
+        self._gates.append(gate)
+        return gate
 
     def advance(self, seconds: float) -> None:
         """Move the clock of the opened Gates on. Nothing else moves it."""

@@ -15,6 +15,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
+from effectgate import InvalidValue
+
 Natural = Annotated[int, msgspec.Meta(ge=0)]
 
 
@@ -24,7 +26,7 @@ class Step(NamedTuple):
     verdict: dict[str, Any]
 
 
-class BadVectors(ValueError):
+class BadVectors(InvalidValue):
     """A vector file is damaged, or of a version that this release does not know."""
 
 
