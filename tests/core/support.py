@@ -46,8 +46,8 @@ class Machine:
     def at(self, time):
         advance(self.state, time)
 
-    def begin(self, attempt, *, client=1, lease=LEASE):
-        return self.do(c.Begin(attempt, client, None, lease, None))
+    def begin(self, attempt, *, outer=None):
+        return self.do(c.Begin(attempt, 1, outer, LEASE, None))
 
     def submit(self, key, call=None, **changes):
         plain = c.Submit(

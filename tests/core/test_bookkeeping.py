@@ -8,7 +8,7 @@ import pytest
 from core.support import oracle_traces
 from effectgate.core import commands as c
 from effectgate.core.facts import Proposal
-from effectgate.core.index import OPEN_ATTEMPT, OPEN_RUN, PLAIN_TREE, RUN, PythonIndex
+from effectgate.core.index import ALIKE, OPEN_ATTEMPT, OPEN_RUN, PLAIN_TREE, RUN, PythonIndex
 from effectgate.core.state import Life, State
 from effectgate.core.step import advance, step
 from effectgate.core.table import Answer, Code, Kind, Outcome, Reason, Status
@@ -63,6 +63,7 @@ class Diary:
         self.effects, self.hold_changes, self.configured_at = [], [], []
         self.submitted_at, self.result_at, self.edited_at, self.calls = {}, {}, {}, {}
         self.holds, self.held_at, self.answered_at, self.originals = Counter(), {}, {}, {}
+        self.cancelled, self.first_release = set(), {}
 
     def note(self, record, command=None, verdict=None):
         before, self.effects = self.effects, effects_of(self.state)
@@ -71,11 +72,15 @@ class Diary:
         answer = None
         if isinstance(command, c.Configure):
             self.configured_at.append(record)
+        elif isinstance(command, c.Cancel):
+            self.cancelled.add(command.run)
         elif isinstance(command, c.Report) and verdict.code is Code.OK:
             self.result_at[verdict.subject] = record
         elif isinstance(command, c.Decide) and verdict.code is Code.OK:
             answer = command.answer
             self._answered(record, command, verdict.subject)
+        elif isinstance(command, c.Submit) and verdict.code is Code.RELEASED:
+            self._released(command, verdict.subject)
         for slot in having(before, Status.RUNNING):
             if self.effects[slot].outcome is Outcome.LAPSED:
                 self.result_at[slot] = record
@@ -87,6 +92,19 @@ class Diary:
             self.met[ending.name] += 1
         for slot in is_held - was_held:
             self._raised(record, command, slot, verdict.reason)
+
+    def _names(self, slot):
+        effect = self.effects[slot]
+        root = root_of(self.state.runs_by_number[effect.run])
+        return {(root, effect.proposed), (root, self.calls[slot])}
+
+    def _released(self, submit, slot):
+        if submit.kind is Kind.ONCE:
+            for name in self._names(slot):
+                self.first_release.setdefault(name, slot)
+
+    def _is_cancelled(self, run):
+        return run is not None and (run.id in self.cancelled or self._is_cancelled(run.parent))
 
     def _answered(self, record, decide, slot):
         self.answered_at[slot] = record
@@ -110,8 +128,7 @@ class Diary:
             alike = (
                 submit.kind is effect.kind is Kind.ONCE
                 and effect.permits > 0
-                and self.calls[twin] in (effect.proposed, self.calls[slot])
-                and root_of(state.runs_by_number[effect.run]) == root
+                and (root, self.calls[twin]) in self._names(slot)
             )
             unseen = (
                 alike
@@ -128,6 +145,8 @@ class Diary:
         state = self.state
         check_indexes(state, self.effects)
         check_marks(state)
+        for run in state.runs_by_number:
+            assert run.cancelled is self._is_cancelled(run)
         assert state.configured_at == self.configured_at
         assert state.edited_at == self.edited_at
         # By repr, because an answer and a reason can be the same number.
@@ -139,6 +158,8 @@ class Diary:
             assert detail.held_at == self.held_at.get(slot, 0)
             assert detail.answered_at == self.answered_at.get(slot)
             assert detail.original == self.originals.get(slot)
+            for name in self._names(slot):
+                assert state.index.find(ALIKE, *name) == self.first_release.get(name)
 
 
 @pytest.mark.parametrize("new_index", [PythonIndex, NativeIndex])

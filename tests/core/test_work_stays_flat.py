@@ -66,3 +66,11 @@ def reads_of_the_last_round(workload, rounds):
 )
 def test_the_fortieth_round_reads_as_much_as_the_tenth(workload):
     assert reads_of_the_last_round(workload, 40) == reads_of_the_last_round(workload, 10) > 0
+
+
+def test_a_held_member_has_one_place_in_its_groups_queue():
+    machine = Machine()
+    machine.submit("a", group="g", ruling=Ruling.ASK)
+    machine.decide("a")
+    assert machine.submit("a", group="g", ruling=Ruling.ASK).code is Code.RELEASED
+    assert machine.state.detail(0).group.queues == {None: [0]}

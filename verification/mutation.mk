@@ -1,0 +1,4 @@
+.PHONY: mutation
+
+mutation: proofs .venv/with-verify
+	$(BIN)/python -m verification.mutation $(ARGS)
