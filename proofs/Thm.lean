@@ -3,5 +3,6 @@ import Thm.Axioms
 import Thm.Lemmas.Runs
 import Thm.Table
 import Thm.Witnesses
+import Thm.Witnesses.Holds
 
 #audit
