@@ -6,9 +6,10 @@ LEAN_VERSION := 4.33.0
 # By its full path: Lean's bin folder on PATH would shadow the C compiler.
 LAKE := $(TOOLS)/lean-$(LEAN_VERSION)/bin/lake
 EXPORT := proofs/.lake/build/bin/export
+GENERATED := kernel/effectgate/core/table.py native/table.h conformance/*/vectors/*/*.jsonl
 BUILD_INPUTS := pyproject.toml setup.py constraints.txt $(wildcard native/*.[ch]) native/build.py
 
-.PHONY: demo test lint bench proofs table check-table check-package clean
+.PHONY: demo test lint bench proofs table verify check-package clean
 
 demo: .venv/with-demo
 	@$(BIN)/python examples/demo.py
@@ -16,7 +17,7 @@ demo: .venv/with-demo
 test: .venv/with-test
 	$(BIN)/pytest -q -n 2 $(ARGS)
 
-lint: .venv/with-test .venv/with-lint .venv/with-bench
+lint: .venv/with-verify .venv/with-lint .venv/with-bench
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -32,9 +33,14 @@ table: proofs
 	$(EXPORT) python > kernel/effectgate/core/table.py
 	$(EXPORT) c > native/table.h
 
-check-table: proofs
-	$(EXPORT) python | diff -u kernel/effectgate/core/table.py -
-	$(EXPORT) c | diff -u native/table.h -
+# The checksums are taken first, so that what is regenerated is compared with what was there.
+verify: proofs .venv/with-verify
+	cksum $(GENERATED) > .venv/generated.cksum
+	$(MAKE) table oracle-vectors graph-vectors
+	cksum $(GENERATED) | diff .venv/generated.cksum - || (echo "Commit the regenerated files."; false)
+	$(MAKE) models guards differential sanitize fuzz FUZZ_SECONDS=10
+	$(BIN)/effectgate conformance
+	$(BIN)/effectgate conformance --command "proofs/.lake/build/bin/oracle serve"
 
 check-package: .venv/with-lint
 	bash .ci/check-package $(CURDIR)/$(BIN)/python
