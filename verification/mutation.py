@@ -2,6 +2,9 @@
 
 The killing suite is tests/core and the first traces of the differential check. pytest collects the
 two tests below from the scratch copy of this file.
+
+mutmut changes the bodies of functions and methods only. The values at module and class level (sets
+of statuses, maps to reasons, field defaults) go through the same suite, and are not in the score.
 """
 
 import importlib

@@ -25,6 +25,14 @@ def digest(call):
     return call.encode().ljust(32)
 
 
+def submission(key, call=None):
+    return c.Submit(
+        run="r", key=key, tool="tool", call=digest(call or key), attempt=1, ticket=0,
+        kind=Kind.ONCE, ruling=Ruling.ALLOW, take=True, business=False, parallel=False,
+        group=None, parent=None, seen=(),
+    )  # fmt: skip
+
+
 class CountingIndex(PythonIndex):
     reads = 0
 
@@ -36,8 +44,8 @@ class CountingIndex(PythonIndex):
 class Machine:
     """Starts with attempt 1 open. A call is its key, unless it is given."""
 
-    def __init__(self):
-        self.state = State(CountingIndex())
+    def __init__(self, new_index=CountingIndex):
+        self.state = State(new_index())
         self.begin(1)
 
     def do(self, command):
@@ -50,12 +58,7 @@ class Machine:
         return self.do(c.Begin(attempt, 1, outer, LEASE, None))
 
     def submit(self, key, call=None, **changes):
-        plain = c.Submit(
-            run="r", key=key, tool="tool", call=digest(call or key), attempt=1,
-            ticket=self.state.record, kind=Kind.ONCE, ruling=Ruling.ALLOW, take=True,
-            business=False, parallel=False, group=None, parent=None, seen=(),
-        )  # fmt: skip
-        return self.do(plain._replace(**changes))
+        return self.do(submission(key, call)._replace(ticket=self.state.record, **changes))
 
     def report(self, key, outcome=Outcome.DONE, *, permit=1, run="r"):
         return self.do(c.Report(run, key, permit, outcome))

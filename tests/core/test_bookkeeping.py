@@ -5,7 +5,7 @@ from copy import copy
 
 import pytest
 
-from core.support import oracle_traces
+from core.support import Machine, oracle_traces, submission
 from effectgate.core import commands as c
 from effectgate.core.facts import Proposal
 from effectgate.core.index import ALIKE, OPEN_ATTEMPT, OPEN_RUN, PLAIN_TREE, RUN, PythonIndex
@@ -13,6 +13,7 @@ from effectgate.core.state import Life, State
 from effectgate.core.step import advance, step
 from effectgate.core.table import Answer, Code, Kind, Outcome, Reason, Status
 from effectgate.journal.native import NativeIndex
+from effectgate.journal.records import VERDICT, pack, tagged, unpack_verdict
 
 
 def effects_of(state):
@@ -41,6 +42,7 @@ def check_indexes(state, effects):
         assert run.tree.undecided == {s for s in held if roots[effects[s].run] == roots[number]}
     for client, lease in state.leases.items():
         active = [a for a in state.attempts.values() if a.life is Life.ACTIVE]
+        assert lease.until > state.now
         assert lease.attempts == {attempt for attempt in active if attempt.client == client}
 
 
@@ -158,6 +160,10 @@ class Diary:
             assert detail.held_at == self.held_at.get(slot, 0)
             assert detail.answered_at == self.answered_at.get(slot)
             assert detail.original == self.originals.get(slot)
+            if effect.permits == 0:
+                assert (effect.outcome, effect.attempt, effect.ticket) == (Outcome.PENDING, 0, 0)
+            if slot not in self.held_at and effect.status is not Status.REFUSED:
+                assert detail.reason is Reason.NONE
             for name in self._names(slot):
                 assert state.index.find(ALIKE, *name) == self.first_release.get(name)
 
@@ -176,6 +182,14 @@ def test_indexes_marks_and_record_pointers_agree_with_the_history(new_index):
             diary.check()
     endings = {"APPROVE", "REJECT", "REUSE", "EXPIRED", "WITHDRAWN", "CANCELLED", "DENIED"}
     assert met.keys() == {*endings, "POLICY", "TWIN", "edit", "lapse"}
+
+
+def test_the_c_loop_finds_the_marks_and_takes_a_plain_submit():
+    machine, verdicts = Machine(NativeIndex), bytearray(VERDICT.size)
+    machine.do(c.Enter("r", None))
+    packed = pack(tagged(submission("a")))
+    taken, _ = machine.state.index.run(packed, 0, machine.state.record, 1, memoryview(verdicts))
+    assert (taken, unpack_verdict(verdicts, 0).code) == (1, Code.RELEASED)
 
 
 def test_the_obstacle_is_what_the_submit_then_waits_for():
