@@ -195,7 +195,7 @@ Judge(s, e, c) ==
        ELSE IF c.ruling = "ask" THEN Raise(s, e, "policy", NoName)
        ELSE Schedule(s, e, c)
 
-Fence(s, c) ==
+FenceOf(s, c) ==
   IF IsCancelled(s, c.run) THEN "cancelled"
   ELSE IF Lives(s, c.attempt, "active") THEN "none"
   ELSE "fenced"
@@ -208,7 +208,7 @@ OnSubmit(s, c) ==
       e       == IF taken THEN Oldest(s, rivals) ELSE own   \* Whose record answers.
       running == e.status = "running"
       resend  == running /\ ~taken /\ e.attempt = c.attempt /\ e.ticket = c.ticket
-      fence   == Fence(s, c)
+      fence   == FenceOf(s, c)
   IN IF ~Fits(own, c) \/ (\E i \in rivals : ~Fits(s.effects[i], c)) THEN
        Gives(s, About(NoName, "refused", "mismatch"))
      ELSE IF Finished(e) THEN Gives(Saw(s, c.attempt, {e.name}), About(e.name, "replayed", "none"))
