@@ -88,7 +88,7 @@ def cover(graph: Graph) -> list[list[Edge]]:
         for state, edges in graph.items()
     }
     moves = {state: [e for e in edges if e.target != state] for state, edges in graph.items()}
-    walks = []
+    walks: list[list[Edge]] = []
     while True:
         walk: list[Edge] = []
         state = initial

@@ -76,8 +76,7 @@ NoDeadlock == \A c \in Calls : Pending(gate, c) ~> Is(gate, c, {"done", "refused
 
 (* Denies the good case: every effect ran, though one of them had to stand behind a hold. *)
 NeverAllDone ==
-  ~(/\ \A c \in Calls : Is(gate, c, {"done"})
-    /\ \E c \in Calls : Record(gate, c).behind # {})
+  (\A c \in Calls : Is(gate, c, {"done"})) => (\A c \in Calls : Record(gate, c).behind = {})
 
 -----------------------------------------------------------------------------
 
