@@ -87,6 +87,15 @@ class SqliteStore:
         self._execute = connection.cursor().execute
         self._patiently("pragma synchronous = full")
         self._patiently("pragma fullfsync = on")
+        self._sync_log()
+
+    def _sync_log(self) -> None:
+        """The first to read after a writer was killed may recover rows that were never synced."""
+        [(_, _, path), *_] = self._patiently("pragma database_list").fetchall()
+        self._patiently("pragma schema_version").fetchall()
+        # SQLite keeps no lock on this file, so closing it releases none.
+        with suppress(FileNotFoundError), Path(f"{path}-wal").open("r+b") as log:
+            os.fsync(log.fileno())
 
     def disconnect(self) -> None:
         db, self._db = self._db, None
@@ -136,9 +145,6 @@ class SqliteStore:
         [(mode,)] = self._patiently("pragma journal_mode")
         if version < FORMAT_VERSION or mode != "wal":
             self._migrate()
-        # A writer killed between its write and its sync leaves rows that are visible but not yet
-        # durable. A checkpoint syncs the log first.
-        self._patiently("pragma wal_checkpoint(passive)").fetchall()
         self.begin()
         table = self.db.table("namespaces")
         numbers = {row["name"]: row["id"] for row in table.rows}
