@@ -1,5 +1,6 @@
 import Thm.AtMostOnce
 import Thm.Axioms
+import Thm.Cells
 import Thm.Lemmas.Runs
 import Thm.Table
 import Thm.Witnesses
