@@ -19,7 +19,6 @@ EXTENDS Gate, FiniteSets
 CONSTANTS Writers,           \* 1..n
           Callers,           \* 1..m, dealt out to the writers in turn.
           MaxFaults,
-          SyncOnReconnect,   \* A new process syncs the log.  Does one that connects again?
           Flaw               \* "none", or the step that a broken variant gets wrong.
 
 VARIABLES log,         \* The records that a reader sees.
@@ -192,7 +191,7 @@ Connect(w) ==
   /\ Become(w, Blank("idle"))
   /\ IF \E other \in Writers : Connected(other) THEN UNCHANGED <<log, torn>>
      ELSE log' \in {log, log \o torn} /\ torn' = <<>>
-  /\ synced' = IF writer[w].at = "dead" \/ SyncOnReconnect THEN Len(log') ELSE synced
+  /\ synced' = IF writer[w].at = "dead" \/ Flaw # "no sync on reconnect" THEN Len(log') ELSE synced
   /\ UNCHANGED <<lock, callers>>
 
 Work(w) ==
