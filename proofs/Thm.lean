@@ -2,6 +2,7 @@ import Thm.AtMostOnce
 import Thm.Axioms
 import Thm.Cells
 import Thm.Lemmas.Runs
+import Thm.Replay
 import Thm.Table
 import Thm.Witnesses
 import Thm.Witnesses.Holds
