@@ -1,6 +1,7 @@
 import Thm.AtMostOnce
 import Thm.Axioms
 import Thm.Cells
+import Thm.DoubtIsExplicit
 import Thm.Lemmas.Runs
 import Thm.Replay
 import Thm.Table
