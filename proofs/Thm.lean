@@ -3,6 +3,7 @@ import Thm.Axioms
 import Thm.Cells
 import Thm.DoubtIsExplicit
 import Thm.Lemmas.Runs
+import Thm.NoBlindTwin
 import Thm.Replay
 import Thm.Table
 import Thm.Witnesses
