@@ -2,6 +2,7 @@ import Thm.AtMostOnce
 import Thm.Axioms
 import Thm.Cells
 import Thm.DoubtIsExplicit
+import Thm.Fence
 import Thm.Lemmas.Runs
 import Thm.NoBlindTwin
 import Thm.Replay
