@@ -1,4 +1,7 @@
+import pytest
+
 from api.support import LONG, perform
+from effectgate import Blocked, Call
 
 
 def mails(keys):
@@ -65,3 +68,15 @@ def test_order_of_approvals_does_not_change_the_order_of_effects(gate, outside):
     for call in calls[::-1] * 3:
         perform(gate, outside, "r", *call)
     assert outside.seen == list("abc")
+
+
+@pytest.mark.parametrize("other_run", ["r", "another"])
+def test_group_is_not_admitted_behind_a_call_that_is_under_way_outside_it(gate, other_run):
+    charge, ship = Call("charge:o-1", "charge", {}, business=True), Call("ship", "ship", {})
+    permit = gate.submit(other_run, *charge[:3], business=True).permit
+    for settle in (lambda: gate.fail(permit, TimeoutError()), lambda: gate.finish(permit)):
+        with pytest.raises(Blocked, match="not admitted"):
+            gate.submit_group("r", [charge, ship])
+        assert gate.lookup("r", "ship") is None
+        settle()
+    assert [each.kind for each in gate.submit_group("r", [charge, ship])] == ["replayed", "waiting"]

@@ -9,8 +9,9 @@ from effectgate.client import checks
 from effectgate.client.session import Session, Sleep, Steps, new_id
 from effectgate.core import commands as c
 from effectgate.engine import service
+from effectgate.engine.groups import NOT_ADMITTED
 from effectgate.engine.requests import Notice, Query, Submission
-from effectgate.errors import InvalidValue, Misuse
+from effectgate.errors import Blocked, InvalidValue, Misuse
 from effectgate.values import check_id, encode_args
 from effectgate.views import Attempt, Call, KindName, Verdict
 
@@ -209,11 +210,16 @@ def submit_group(
     """Admit calls together and in order, raising their holds, and release none of them.
 
     Each executor then submits its own call. Withdraw a member that nobody will submit, since the
-    ones after it wait for it. `group` defaults to the first key.
+    ones after it wait for it. `group` defaults to the first key. Raises Blocked, having admitted
+    nothing, if a new member would come after an effect that is under way outside the group.
     """
     requests = _submissions(session, run, calls, attempt)
     for request in requests:
         request.take = False
         request.group = checks.optional_id("group", group) or requests[0].key
         request.parent = checks.optional_id("parent", parent)
-    return _send(session, requests)
+    verdicts = yield from _send(session, requests)
+    # Raised, because a member that was then submitted alone would run out of order.
+    if verdicts and verdicts[0].reason == NOT_ADMITTED and verdicts[0].effect is not None:
+        raise Blocked(verdicts[0].message, verdicts[0].effect)
+    return verdicts

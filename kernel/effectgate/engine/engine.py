@@ -12,7 +12,8 @@ from typing import Any
 from effectgate.core.commands import Tick
 from effectgate.core.sweep import alarm_is_due
 from effectgate.engine.book import Book
-from effectgate.engine.requests import Query, Request, Scan
+from effectgate.engine.groups import propose
+from effectgate.engine.requests import Query, Request, Scan, Submission
 from effectgate.engine.rows import write_row
 from effectgate.errors import JournalError, Misuse
 
@@ -122,6 +123,8 @@ class Engine:
                 if writes and alarm_is_due(book.state, book.time):
                     book.write(Tick())
                 replies.append(self._ask(request))
+            elif type(request) is Submission and not request.take:
+                replies += propose(book, requests, len(replies))
             else:
                 replies += write_row(book, requests, len(replies))
         if writes:

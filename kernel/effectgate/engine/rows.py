@@ -33,15 +33,15 @@ def submit_fields(policy: Policy, request: Submission, runs: bytes) -> tuple[Any
 
 
 def write_row(book: Book, requests: Sequence[Request], start: int) -> list[Any]:
-    """Apply requests from `start` on, up to a query or a full row, and return their replies."""
+    """Apply requests from `start` on, up to a query, a group or a full row. Returns replies."""
     policy, has_edits = book.policy(), bool(book.state.edited_at)
     stretch = requests[start : start + MAX_ROW_RECORDS]
     commands: list[Tagged] = []
     values: list[bytes] = []
     edits: dict[tuple[str, str], bytes] = {}
-    size = 0
+    size, takes = 0, type(stretch[0]) is not Submission or stretch[0].take
     for request in stretch:
-        if type(request) is Submission:
+        if type(request) is Submission and request.take is takes:
             value = runs = request.args
             if has_edits and (edit := book.edit_of(request.run, request.key)):
                 runs = edits[request.run, request.key] = edit
