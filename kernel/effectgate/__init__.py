@@ -5,6 +5,7 @@ from effectgate.errors import (
     Blocked,
     Conflict,
     Failed,
+    Forbidden,
     GateError,
     Held,
     InDoubt,
@@ -21,6 +22,7 @@ from effectgate.errors import (
     ResultNotStored,
     Stopped,
     Unavailable,
+    Unreachable,
 )
 from effectgate.gate import AsyncGate, Gate
 from effectgate.policy import Policy
@@ -48,6 +50,7 @@ __all__ = [
     "Effect",
     "Event",
     "Failed",
+    "Forbidden",
     "Gate",
     "GateError",
     "Held",
@@ -72,6 +75,7 @@ __all__ = [
     "Stopped",
     "Timeline",
     "Unavailable",
+    "Unreachable",
     "Verdict",
     "current_permit",
 ]

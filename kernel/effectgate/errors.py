@@ -28,6 +28,10 @@ class PolicyError(Misuse, ValueError):
     """A policy that cannot be read. The stored policy stays in force."""
 
 
+class Forbidden(Misuse):
+    """A sidecar does not accept this token, or not for this request. Nothing changed."""
+
+
 class NoRun(Misuse):
     """A gated function was called outside any run."""
 
@@ -104,6 +108,10 @@ class Failed(_AboutEffect):
 
 class Unavailable(GateError):
     """The gate could not answer, so nothing was released."""
+
+
+class Unreachable(Unavailable):
+    """The sidecar did not answer within the deadline."""
 
 
 class JournalError(Unavailable):

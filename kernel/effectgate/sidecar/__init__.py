@@ -1,0 +1,1 @@
+"""The gate in a process of its own, over gRPC. It needs the `sidecar` extra."""
