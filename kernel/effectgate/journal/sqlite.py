@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from sqlite_utils import Database, Migrations
 
@@ -38,9 +38,14 @@ def create_journal(db: Database) -> None:
 
 
 class SqliteStore:
-    """One namespace's rows. Not thread-safe. Raises sqlite3.Error; see `explain`."""
+    """One namespace's rows. Not thread-safe. Raises sqlite3.Error; see `explain`.
 
-    def __init__(self, path: str | os.PathLike[str], namespace: str, *, create: bool) -> None:
+    With no namespace it has no rows, and serves for the file's other tables.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], namespace: str | None, *, create: bool
+    ) -> None:
         self.name = os.fspath(path)
         # Absolute, since the file is opened again after a fork, maybe from another directory.
         self._path = Path(path).absolute()
@@ -108,7 +113,7 @@ class SqliteStore:
             raise sqlite3.ProgrammingError("the journal is closed")
         return self._db
 
-    def _patiently(self, sql: str, parameters: tuple[int, ...] = ()) -> sqlite3.Cursor:
+    def _patiently(self, sql: str, parameters: tuple[object, ...] = ()) -> sqlite3.Cursor:
         """Run a statement that may have to wait for another process."""
         deadline = None
         while True:
@@ -138,13 +143,15 @@ class SqliteStore:
             )
         return int(version)
 
-    def _prepare(self, namespace: str, create: bool) -> int:
+    def _prepare(self, namespace: str | None, create: bool) -> int:
         # SQLite takes a file of one byte for an empty one.
         version = self._format(create and self._path.stat().st_size != 1)
         # A restored backup has the format, but neither the log nor the file mode.
         [(mode,)] = self._patiently("pragma journal_mode")
         if version < FORMAT_VERSION or mode != "wal":
             self._migrate()
+        if namespace is None:
+            return -1
         self.begin()
         table = self.db.table("namespaces")
         numbers = {row["name"]: row["id"] for row in table.rows}
@@ -193,6 +200,9 @@ class SqliteStore:
 
     def commit(self) -> None:
         self._execute("commit")
+
+    def read(self, sql: str, parameters: tuple[object, ...]) -> list[Any]:
+        return self._patiently(sql, parameters).fetchall()
 
     def rows_from(self, first: int) -> Iterator[Row]:
         """The rows from this record on. Use the store for nothing else until they run out."""
