@@ -37,6 +37,7 @@ from effectgate.views import (
     Permit,
     RunStatus,
     Timeline,
+    Tls,
     Verdict,
 )
 
@@ -74,6 +75,7 @@ __all__ = [
     "RunStatus",
     "Stopped",
     "Timeline",
+    "Tls",
     "Unavailable",
     "Unreachable",
     "Verdict",

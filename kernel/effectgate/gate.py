@@ -14,18 +14,22 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, overload
 from effectgate.client import checks, deciding, reporting, submitting
 from effectgate.client.decorator import KeyFunction, Tool, gated
 from effectgate.client.scope import Parent, Run, Scope, Within, current
-from effectgate.client.session import Session, Steps
+from effectgate.client.session import Distant, Session, Steps
 from effectgate.engine.book import Book
 from effectgate.engine.engine import Engine
-from effectgate.errors import InvalidValue
+from effectgate.errors import InvalidValue, Misuse
 from effectgate.journal.sqlite import SqliteStore
-from effectgate.values import check_id
-from effectgate.views import Attempt, KindName, Permit
+from effectgate.views import Attempt, KindName, Permit, Tls
 
 P = ParamSpec("P")
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
-_NOT_A_FILE = re.compile(r"[a-z][a-z0-9+.-]*://|unix:|:memory:$|$")
+_NOT_A_FILE = re.compile(r"[a-z][a-z0-9+.-]*://|:memory:$|$")
+_SIDECARS = "unix:PATH, grpc://HOST:PORT or grpcs://HOST:PORT"
+
+
+def is_sidecar(url: str | os.PathLike[str]) -> bool:
+    return os.fspath(url).startswith(("unix:", "grpc://", "grpcs://"))
 
 
 def _as_method(operation: Callable[..., Any], method: F) -> F:
@@ -54,11 +58,12 @@ def _awaited(
 
 
 class Gate:
-    """An admission kernel on a SQLite journal. Safe to share between threads, tasks and processes.
+    """An admission kernel on a SQLite file or behind a sidecar. Threads and tasks can share one.
 
     `policy` is stored in the journal; without one, the stored one applies. A process that is silent
     for `lease` seconds counts as dead. A gated call waits up to `patience` seconds for other
     executors. With `create=False`, a journal or namespace that does not exist is an error.
+    A sidecar needs a `token`, and a call that it has not answered in `deadline` seconds raises.
     """
 
     def __init__(
@@ -68,18 +73,27 @@ class Gate:
         *,
         lease: float = 30.0,
         patience: float = 60.0,
-        namespace: str = "default",
+        namespace: str | None = None,
         create: bool = True,
+        token: str | None = None,
+        tls: Tls | None = None,
+        deadline: float = 10.0,
     ) -> None:
-        if _NOT_A_FILE.match(os.fspath(url)):
-            raise InvalidValue(
-                "A gate is the path of a SQLite file, not a URL or a memory database."
-            )
-        check_id("namespace", namespace)
+        checks.optional_id("namespace", namespace)
         lease_time = checks.microseconds("lease", lease, least=0.01)
         self.patience = checks.seconds("patience", patience)
         loaded = None if policy is None else deciding.load_policy(policy)
-        engine = self._engine(url, namespace, create)
+        engine: Engine | Distant
+        if is_sidecar(url):
+            deadline = checks.seconds("deadline", deadline, least=0.01)
+            engine = self._sidecar(os.fspath(url), token, namespace, tls, deadline)
+        elif _NOT_A_FILE.match(os.fspath(url)):
+            raise InvalidValue(f"A gate is the path of a SQLite file, or {_SIDECARS}.")
+        elif token is not None or tls is not None:
+            raise InvalidValue(f"token= and tls= are for a sidecar: {_SIDECARS}. This is a file.")
+        else:
+            engine = self._engine(url, namespace or "default", create)
+        self.namespace = engine.namespace
         self._session = Session(engine, lease_time, self.patience)
         self.aio = AsyncGate(self)
         try:
@@ -93,6 +107,16 @@ class Gate:
     def _engine(self, url: str | os.PathLike[str], namespace: str, create: bool) -> Engine:
         # Only a scratch gate replaces this: no option may set a real gate's clock.
         return Engine(Book(SqliteStore(url, namespace, create=create), namespace))
+
+    def _sidecar(
+        self, url: str, token: str | None, namespace: str | None, tls: Tls | None, deadline: float
+    ) -> Distant:
+        try:
+            from effectgate.sidecar.address import Address
+            from effectgate.sidecar.remote import Remote
+        except ModuleNotFoundError as error:
+            raise Misuse(f'A sidecar needs: pip install "effectgate[sidecar]" ({error})') from None
+        return Remote(Address(url, token, namespace, tls), deadline)
 
     def close(self) -> None:
         """End the Gate's own attempt cleanly. Permits that are still out are left in doubt."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from hashlib import sha256
+from os import PathLike
 from typing import Any, Literal, NamedTuple, NoReturn
 
 from msgspec import Struct
@@ -200,3 +201,11 @@ class Audit(Struct, frozen=True):
     records: int
     effects: int
     head: str
+
+
+class Tls(Struct, frozen=True):
+    """PEM files for reaching a sidecar: who signed it, and for mutual TLS, this client's own."""
+
+    ca: str | PathLike[str] | None = None  # default: the roots that gRPC trusts
+    cert: str | PathLike[str] | None = None
+    key: str | PathLike[str] | None = None

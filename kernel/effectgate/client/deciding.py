@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 from effectgate.client import checks
 from effectgate.client.session import Session, Sleep, Steps
@@ -12,7 +12,7 @@ from effectgate.core import commands as c
 from effectgate.core.table import Answer, Code, Outcome
 from effectgate.engine import audit, history, service
 from effectgate.engine.book import Book
-from effectgate.engine.requests import Notice, Query, Scan
+from effectgate.engine.requests import Notice, Scan
 from effectgate.errors import InvalidValue, Misuse, PolicyError
 from effectgate.policy import Policy
 from effectgate.values import check_id, encode_args, encode_result
@@ -21,16 +21,10 @@ from effectgate.views import Audit, Effect, Hold, HoldChange, RunStatus, Timelin
 P = ParamSpec("P")
 T = TypeVar("T")
 PolicySource = str | os.PathLike[str] | Policy
-_WRITERS: set[Callable[..., Any]] = {
-    service.configure,
-    service.decide,
-    service.cancel,
-    service.resolve,
-}
 
 
 def ask(function: Callable[Concatenate[Book, P], T], *args: P.args, **_: P.kwargs) -> Steps[T]:
-    [reply] = yield [Query(function, args, function in _WRITERS)]
+    [reply] = yield [service.query(function, *args)]
     if isinstance(reply, Misuse):
         raise reply
     return reply  # type: ignore[no-any-return]
@@ -56,7 +50,9 @@ def load_policy(source: PolicySource) -> Policy:
 def set_policy(session: Session, policy: PolicySource) -> Steps[None]:
     """Store a policy, for every process that uses this gate."""
     loaded = load_policy(policy)
-    return ask(service.configure, loaded.text, loaded.hold_time)
+    # Any token may name the policy that is in force already.
+    if not (yield from ask(service.has_policy, loaded.text)):
+        yield from ask(service.configure, loaded.text, loaded.hold_time)
 
 
 def pending(session: Session, run: str | None = None) -> Steps[list[Hold]]:

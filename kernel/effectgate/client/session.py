@@ -13,14 +13,14 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from effectgate.client.courier import Courier
 from effectgate.core import commands as c
 from effectgate.engine import service
 from effectgate.engine.engine import Engine
 from effectgate.engine.requests import Notice, Query, Request, Scan, Submission
-from effectgate.errors import GateError
+from effectgate.errors import Forbidden, GateError, Misuse
 
 T = TypeVar("T")
 Name = tuple[str, str]
@@ -43,8 +43,29 @@ def new_id() -> int:
     return secrets.randbits(63)
 
 
+class Carrier(Protocol):
+    """How asyncio callers reach the gate. `Courier` says what each method does."""
+
+    def send(self, requests: Sequence[Request]) -> asyncio.Future[list[Any]]: ...
+    def afterwards(self, chore: Callable[[], object]) -> None: ...
+    def wait(self) -> None: ...
+
+
+class Distant(Carrier, Protocol):
+    """An engine in another process. It has the methods of `Engine`, and is its own carrier."""
+
+    namespace: str
+    make_good: Callable[[Sequence[Request | Scan]], None]
+
+    def execute(self, requests: Sequence[Request]) -> list[Any]: ...
+    def scan(self, scan: Scan) -> Any: ...
+    def close(self) -> None: ...
+    def before_fork(self) -> None: ...
+    def after_fork(self, *, in_child: bool) -> None: ...
+
+
 class Session:
-    def __init__(self, engine: Engine, lease_time: int, patience_seconds: float) -> None:
+    def __init__(self, engine: Engine | Distant, lease_time: int, patience_seconds: float) -> None:
         self.engine = engine
         self.lease_time = lease_time
         self.patience_seconds = patience_seconds
@@ -60,19 +81,22 @@ class Session:
         # The attempt of submits that name none.
         self.own_attempt = new_id()
         self.begun_attempt: int | None = None
-        self._courier = Courier(self._execute)
+        if isinstance(self.engine, Engine):
+            self._courier: Carrier = Courier(self.engine.execute)
+        else:
+            self._courier, self.engine.make_good = self.engine, self._make_good
         self._sleepers: dict[Name | None, set[Callable[[], object]]] = {}
         self._sleepers_lock = threading.RLock()  # the collector may close a sleeper under it
         self._owed: deque[Request] = deque()
         self._nudges: SimpleQueue[None] = SimpleQueue()
         self._keeper_started = threading.Lock()
 
-    def _execute(self, requests: Sequence[Request]) -> list[Any]:
+    def _after_owed_ends(self, requests: list[Request]) -> list[Request]:
         """No submit overtakes the end of an attempt that is still owed."""
-        if not self._owed or not any(type(request) is Submission for request in requests):
-            return self.engine.execute(requests)
+        if not any(type(request) is Submission for request in requests):
+            return requests
         ends = [r for r in list(self._owed) if type(r) is Notice and type(r.command) is c.Finish]
-        return self.engine.execute([*ends, *requests])[len(ends) :]
+        return [*ends, *requests]
 
     def drive(self, steps: Steps[T]) -> T:
         reply: Any = None
@@ -83,7 +107,12 @@ class Session:
                 return stop.value  # type: ignore[no-any-return]
             if isinstance(step, list):
                 try:
-                    reply = self._execute(step) if self._owed else self.engine.execute(step)
+                    if self._owed:
+                        reply = self.engine.execute(self._after_owed_ends(step))[-len(step) :]
+                    else:
+                        reply = self.engine.execute(step)
+                except Misuse:  # it was turned away whole
+                    raise
                 except BaseException:
                     self._make_good(step)
                     raise
@@ -103,7 +132,14 @@ class Session:
                 return stop.value  # type: ignore[no-any-return]
             if isinstance(step, list):
                 try:
-                    reply = await self._courier.send(step)
+                    if self._owed:
+                        reply = (await self._courier.send(self._after_owed_ends(step)))[
+                            -len(step) :
+                        ]
+                    else:
+                        reply = await self._courier.send(step)
+                except Misuse:
+                    raise
                 except GateError:  # it has been carried, so there is nothing to wait for
                     self._make_good(step)
                     raise
@@ -139,7 +175,7 @@ class Session:
             with suppress(RuntimeError):  # its loop has closed
                 wake()
 
-    def _make_good(self, requests: Sequence[Request]) -> None:
+    def _make_good(self, requests: Sequence[Request | Scan]) -> None:
         """These may or may not have committed, and their caller will not hear which."""
         for request in requests:
             match request:
@@ -187,7 +223,14 @@ class Session:
 
     def _pay(self, *then: Request) -> None:
         owed = list(self._owed)
-        self.engine.execute([*owed, *then])
+        try:
+            self.engine.execute([*owed, *then])
+        except Forbidden:
+            # One request that a sidecar will never take must not cost the others, or the lease.
+            for request in owed:
+                with suppress(Forbidden):
+                    self.engine.execute([request])
+            self.engine.execute(then)
         for request in owed:
             with suppress(ValueError):  # close() and the keeper may both have sent it
                 self._owed.remove(request)
@@ -207,6 +250,8 @@ class Session:
                 self._pay(
                     Notice(c.Finish(self.own_attempt, clean)), Notice(c.Renew(self.client, 0))
                 )
+        except Forbidden:
+            pass  # with this token there is no lease to give up
         finally:
             self.engine.close()
 

@@ -1,23 +1,26 @@
 """What a client asks of an engine. Each is checked before it is made."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from effectgate.core import commands as c
 from effectgate.core.table import Kind
 
+OWNER_SHIFT = 43  # the bits of a client id above these say whose token it is
+_Number = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
-class Submission(Struct, gc=False):
+
+class Submission(Struct, array_like=True, tag=0, gc=False):
     """A submit, before the policy has been asked. The reply is a public Verdict."""
 
     run: str
     key: str
     tool: str
     args: bytes
-    attempt: int
-    ticket: int
+    attempt: _Number
+    ticket: _Number
     kind: Kind | None
     take: bool
     business: bool
@@ -31,6 +34,7 @@ class Notice(Struct, gc=False):
 
     command: c.Report | c.Withdraw | c.Enter | c.Begin | c.Finish | c.Renew
     value: bytes = b""
+    owner: int | None = None  # a report counts only on a permit of one of this owner's clients
 
 
 class Query(Struct, gc=False):

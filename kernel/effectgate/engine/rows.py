@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from effectgate.core import commands as c
+from effectgate.core.state import State
 from effectgate.core.table import Code, Kind
 from effectgate.engine.book import Book
 from effectgate.engine.describe import KIND_NAMES
-from effectgate.engine.requests import Notice, Request, Submission
+from effectgate.engine.requests import OWNER_SHIFT, Notice, Request, Submission
 from effectgate.engine.verdicts import verdict_without_permit
+from effectgate.errors import Forbidden
 from effectgate.journal.records import TAGS, VERDICT, Tagged, call_digest
 from effectgate.policy import Policy
 from effectgate.views import Permit, Verdict
@@ -39,6 +41,7 @@ def write_row(book: Book, requests: Sequence[Request], start: int) -> list[Any]:
     commands: list[Tagged] = []
     values: list[bytes] = []
     edits: dict[tuple[str, str], bytes] = {}
+    foreign: set[int] = set()
     size, takes = 0, type(stretch[0]) is not Submission or stretch[0].take
     for request in stretch:
         if type(request) is Submission and request.take is takes:
@@ -47,8 +50,12 @@ def write_row(book: Book, requests: Sequence[Request], start: int) -> list[Any]:
                 runs = edits[request.run, request.key] = edit
             commands.append((_SUBMIT, submit_fields(policy, request, runs)))
         elif type(request) is Notice:
-            value = request.value
-            commands.append((TAGS[type(request.command)], request.command))
+            value, command = request.value, request.command
+            if request.owner is not None and isinstance(command, c.Report):
+                command, is_foreign = _own_report(book.state, command, request.owner)
+                if is_foreign:
+                    foreign.add(len(commands))
+            commands.append((TAGS[type(command)], command))
         else:
             break
         values.append(value)
@@ -72,4 +79,17 @@ def write_row(book: Book, requests: Sequence[Request], start: int) -> list[Any]:
             replies.append(Verdict("released", permit))
         else:
             replies.append(verdict_without_permit(book, request, c.Verdict(*verdict)))
+    for at in foreign:
+        replies[at] = Forbidden("That permit was given to another token. Nothing changed.")
     return replies
+
+
+def _own_report(state: State, report: c.Report, owner: int) -> tuple[c.Report, bool]:
+    """The report to record, and whether it names another's permit. Permit 0 changes nothing."""
+    slot = state.slot(report.run, report.key)
+    effect = None if slot is None else state.index.read(slot)
+    if effect is None or effect.permits != report.permit or not effect.permits:
+        return report._replace(permit=0), False
+    if state.attempts[effect.attempt].client >> OWNER_SHIFT != owner:
+        return report._replace(permit=0), True
+    return report, False

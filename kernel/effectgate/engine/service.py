@@ -1,6 +1,8 @@
 """The queries and decisions that need the state. Each runs with the engine's lock held."""
 
 import re
+from collections.abc import Callable
+from typing import Any
 
 from effectgate.core import commands as c
 from effectgate.core.facts import Proposal
@@ -8,7 +10,7 @@ from effectgate.core.state import State
 from effectgate.core.table import Answer, Code, Kind, Outcome, Reason, Ruling, Status
 from effectgate.engine import describe
 from effectgate.engine.book import Book
-from effectgate.engine.requests import Submission
+from effectgate.engine.requests import Query, Submission
 from effectgate.engine.rows import submit_fields
 from effectgate.errors import Conflict, InvalidValue, NotFound
 from effectgate.journal.records import call_digest, value_digest
@@ -22,6 +24,14 @@ _HOLD_ID = re.compile(r"h([0-9]{1,9})-[0-9a-f]{8}")
 def configure(book: Book, text: str, hold_time: int) -> None:
     if text != book.policy().text:
         book.write(c.Configure(hold_time, value_digest(text.encode())), text.encode())
+
+
+def has_policy(book: Book, text: str) -> bool:
+    return text == book.policy().text
+
+
+def namespace_of(book: Book) -> str:
+    return book.namespace
 
 
 def kind_of(book: Book, tool: str, args: bytes, declared: Kind | None) -> Kind:
@@ -90,6 +100,8 @@ def obstacle(book: Book, request: Submission) -> tuple[str, str, bool] | None:
 
     Unlike a resubmit, this writes nothing.
     """
+    if request.run not in book.state.runs:
+        return None
     runs = book.edit_of(request.run, request.key) or request.args
     command = c.Submit(*submit_fields(book.policy(), request, runs))
     slot = Proposal(book.state, book.state.runs[request.run], command).obstacle()
@@ -163,3 +175,15 @@ def hand_back(book: Book, run: str, key: str, attempt: int, ticket: int) -> None
     is_out = effect.status is Status.RUNNING or effect.outcome is Outcome.LAPSED
     if is_out and (effect.attempt, effect.ticket) == (attempt, ticket):
         book.write(c.Report(run, key, effect.permits, Outcome.PAUSED))
+
+
+_Functions = set[Callable[..., Any]]
+WRITES: _Functions = {configure, decide, cancel, resolve, hand_back}
+READS: _Functions = {
+    has_policy, namespace_of, kind_of, lookup, lookup_run, lookup_hold, pending, doubts,
+    hold_changes, obstacle,
+}  # fmt: skip
+
+
+def query(function: Callable[..., Any], *args: Any) -> Query:
+    return Query(function, args, function in WRITES)

@@ -1,0 +1,176 @@
+"""The trust boundary: what each role may ask, and how a request is checked."""
+
+from collections.abc import Callable
+from copy import copy
+from hashlib import sha256
+from typing import Any
+
+from effectgate.client import checks
+from effectgate.core import commands as c
+from effectgate.core.table import Answer, Outcome
+from effectgate.engine import audit, history, service
+from effectgate.engine.engine import Engine
+from effectgate.engine.requests import OWNER_SHIFT, Notice, Query, Request, Scan, Submission
+from effectgate.errors import Forbidden, InvalidValue
+from effectgate.journal.records import value_digest
+from effectgate.policy import Policy
+from effectgate.sidecar.tokens import Caller, Role
+from effectgate.sidecar.wire import parameters
+from effectgate.values import check_args, check_id, check_result
+
+_ANYONE = frozenset(Role)
+_ADMIN = frozenset({Role.ADMIN})
+_AGENT, _APPROVER = _ADMIN | {Role.AGENT}, _ADMIN | {Role.APPROVER}
+
+# Each request, with the words for it and the roles that may make it. Any other is refused.
+ALLOWED: dict[object, tuple[str, frozenset[Role]]] = {
+    Submission: ("submit", _AGENT),
+    service.obstacle: ("submit", _AGENT),
+    service.kind_of: ("submit", _AGENT),
+    c.Report: ("settle a permit", _AGENT),
+    service.hand_back: ("settle a permit", _AGENT),
+    c.Enter: ("enter a run", _AGENT),
+    c.Begin: ("enter a run", _AGENT),
+    c.Finish: ("end an attempt", _AGENT),
+    c.Renew: ("hold a lease", _AGENT),
+    c.Withdraw: ("withdraw an effect", _AGENT | _APPROVER),
+    service.cancel: ("cancel a run", _AGENT | _APPROVER),
+    service.decide: ("decide a hold", _APPROVER),
+    service.resolve: ("resolve a doubt", _APPROVER),
+    service.configure: ("change the policy", _ADMIN),
+    service.namespace_of: ("look", _ANYONE),
+    service.has_policy: ("look", _ANYONE),
+    service.lookup: ("look", _ANYONE),
+    service.lookup_run: ("look", _ANYONE),
+    service.lookup_hold: ("look", _ANYONE),
+    service.pending: ("look", _ANYONE),
+    service.doubts: ("look", _ANYONE),
+    service.hold_changes: ("look", _ANYONE),
+    history.timeline: ("read a timeline", _APPROVER | {Role.AUDITOR}),
+    audit.verify: ("audit the journal", _ADMIN | {Role.AUDITOR}),
+}
+_ERRORS = {Outcome.FAILED, Outcome.NOT_PERFORMED, Outcome.INTERRUPTED}
+_SHORT_ID = 256  # characters that cannot be too many bytes
+
+
+class Inspector:
+    """Checks one token's requests, and rewrites the parts in which it could speak for another."""
+
+    def __init__(self, caller: Caller, secret: str, engine: Engine) -> None:
+        self.caller, self.engine = caller, engine
+        self._may_submit = caller.role in _AGENT
+        # Attempt ids pass through a mask that no other token can work out, and client ids carry
+        # the token's number. Embedded gates' ids have the top bit clear.
+        self._mask = int.from_bytes(sha256(f"attempts {secret}".encode()).digest()[:8]) >> 1
+        self._owner = 1 << (63 - OWNER_SHIFT) | caller.number
+
+    def check(self, request: Request | Scan) -> Any:
+        if isinstance(request, Submission):
+            return self.submission(request)
+        if isinstance(request, Notice):
+            self._require(type(request.command))
+            return self._notice(request)
+        self._require(request.function)
+        given = dict(zip(parameters(request.function), request.args, strict=True))
+        checked = {name: self._argument(name, value) for name, value in given.items()}
+        self._cross_check(request.function, checked)
+        if isinstance(request, Scan):
+            return Scan(request.function, tuple(checked.values()))
+        return service.query(request.function, *checked.values())
+
+    def _require(self, what: object) -> None:
+        words, roles = ALLOWED.get(what, ("send that", frozenset()))
+        if self.caller.role not in roles:
+            need = " or ".join(sorted(roles)) or "no role has"
+            raise Forbidden(
+                f"The token {self.caller.name!r} has the role {self.caller.role}, and cannot"
+                f" {words}. That takes: {need}."
+            )
+
+    def submission(self, request: Submission) -> Submission:
+        if not self._may_submit:
+            self._require(Submission)
+        run, key, tool = request.run, request.key, request.tool
+        if not (run and key and tool and len(run) + len(key) + len(tool) <= _SHORT_ID):
+            for what, name in ("run", run), ("key", key), ("tool", tool):
+                check_id(what, name)
+        check_args(request.args)
+        if request.group is not None or request.parent is not None or request.seen:
+            checks.optional_id("group", request.group)
+            checks.optional_id("parent", request.parent)
+            checks.seen(run, request.seen)
+        if request.kind is not None and self.caller.role is not Role.ADMIN:
+            self._leave_kind_to_policy(request)
+        request.attempt ^= self._mask
+        return request
+
+    def _leave_kind_to_policy(self, request: Submission) -> None:
+        [kind] = self.engine.execute([Query(service.kind_of, (request.tool, request.args, None))])
+        claimed, request.kind = request.kind, None
+        if claimed is not None and claimed > kind:
+            raise Forbidden(
+                f"{request.tool!r} was not run: it is declared {claimed.name.lower()}, and the"
+                f" policy has it as {kind.name.lower()}. Through a sidecar only the policy's"
+                " [tools] can loosen a kind."
+            )
+
+    def _notice(self, notice: Notice) -> Notice:
+        command: Any = notice.command
+        fields = {name: self._argument(name, value) for name, value in command._asdict().items()}
+        if not isinstance(command, c.Report):
+            return Notice(type(command)(**fields))
+        if command.outcome is Outcome.PAUSED:
+            value = b""
+        elif command.outcome is Outcome.DONE or command.outcome in _ERRORS:
+            value = notice.value
+            is_text = isinstance(check_result(value) if value else None, str)
+            if command.outcome in _ERRORS and not is_text:
+                raise InvalidValue("An error is recorded as a JSON string.")
+        else:
+            raise Forbidden("Only a person resolves a doubt, and only the gate lapses a lease.")
+        report = command._replace(digest=value_digest(value), by=None)
+        return Notice(report, value, None if self.caller.role is Role.ADMIN else self._owner)
+
+    def _argument(self, name: str, value: Any) -> Any:
+        """A name means the same in every command and query."""
+        if name == "by":
+            return self.caller.name
+        if value is None:
+            return None
+        match name:
+            case "run" | "key" | "tool" | "parent" | "hold_id":
+                check_id(name, value)
+            case "args" | "edit":
+                check_args(value)
+            case "result" if value:
+                check_result(value)
+            case "note":
+                return checks.note(value)
+            case "request":
+                return self.submission(copy(value))
+            case "attempt" | "outer":
+                return _within(name, value, 2**63) ^ self._mask
+            case "client":
+                return self._owner << OWNER_SHIFT | _within(name, value, 2**63) % (1 << OWNER_SHIFT)
+            case "lease" | "timeout":
+                _within(name, value, checks.MAX_SECONDS * 1_000_000 + 1)
+            case "permit" | "after" | "ticket":
+                _within(name, value, 2**63)
+        return value
+
+    def _cross_check(self, function: Callable[..., Any], args: dict[str, Any]) -> None:
+        if function is service.configure:
+            args["hold_time"] = Policy.parse(args["text"]).hold_time
+        elif function is service.decide and args["edit"] and args["answer"] is not Answer.APPROVE:
+            raise InvalidValue("Only an approval can edit the arguments.")
+        elif function is service.resolve and (args["outcome"], bool(args["result"])) not in (
+            (Outcome.HAPPENED, True),
+            (Outcome.DID_NOT_HAPPEN, False),
+        ):
+            raise InvalidValue("A doubt either happened, with a result, or did not, without one.")
+
+
+def _within(name: str, value: int, bound: int) -> int:
+    if not 0 <= value < bound:
+        raise InvalidValue(f"{name} is out of range: {value}")
+    return value

@@ -1,0 +1,206 @@
+"""Two transports for one outbox: a stream for threads, and one for each event loop."""
+
+import asyncio
+import contextvars
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
+
+import grpc
+
+from effectgate.errors import Misuse, Unreachable
+from effectgate.sidecar import wire
+from effectgate.sidecar.address import Address
+from effectgate.sidecar.outbox import Outbox, Owner
+
+CLOSED = "This Gate is closed. Open a new one."
+_LATE_SECONDS = 0.25
+
+
+class ThreadLink:
+    def __init__(self, owner: Owner, address: Address) -> None:
+        self._owner, self._address = owner, address
+        self._outbox = Outbox(owner)
+        self._changed = threading.Condition()
+        self._reader: threading.Thread | None = None
+        self._call: Any = None
+        self._is_closed = self._is_paused = False
+
+    def execute(self, job: wire.Job) -> list[Any]:
+        future: Future[list[Any]] = Future()
+        with self._changed:
+            if self._is_closed:
+                raise Misuse(CLOSED)
+            self._outbox.add(job, future)
+            self._start()
+            if self._outbox.can_send:
+                self._changed.notify_all()
+        try:
+            with suppress(TimeoutError):
+                return future.result(self._owner.deadline)
+            with self._changed:
+                self._outbox.expire()
+            return future.result()
+        except BaseException:
+            with self._changed:
+                future.cancel()
+            raise
+
+    def _start(self) -> None:
+        if self._reader is None and self._outbox.jobs and not self._is_paused:
+            self._reader = threading.Thread(target=self._read, name="effectgate-link", daemon=True)
+            self._reader.start()
+
+    def _read(self) -> None:
+        """Connects for as long as there is something to send, and reads while a stream lasts."""
+        while True:
+            error = self._serve_stream()
+            with self._changed:
+                self._call = None
+                self._changed.notify_all()
+                wait = self._outbox.broke(error)
+                self._changed.wait_for(lambda: self._is_paused, wait)
+                if self._is_paused or not self._outbox.jobs:
+                    self._reader = None
+                    return
+
+    def _serve_stream(self) -> Exception | None:
+        with self._address.channel(grpc) as channel:
+            started: list[object] = []
+            with self._changed:
+                if self._is_paused:
+                    return None
+                stream = channel.stream_stream(wire.METHOD)
+                call = self._call = stream(self._messages(started), metadata=self._address.metadata)
+                started.append(call)
+            try:
+                for message in call:
+                    with self._changed:
+                        self._outbox.answer(message)
+                        if self._outbox.can_send:
+                            self._changed.notify_all()
+            except Exception as error:
+                return error.with_traceback(None)
+        return None
+
+    def _messages(self, started: list[object]) -> Iterator[bytes]:
+        """gRPC's own thread runs this. What gathers while it sends one message makes the next."""
+        while True:
+            with self._changed:
+                while self._call is started[0] and (message := self._outbox.cut()) is None:
+                    self._changed.wait()
+                if self._call is not started[0]:
+                    return
+            assert message is not None
+            yield message
+
+    def pause(self) -> None:
+        """End the stream and its threads. What is unanswered is sent again on `resume`."""
+        with self._changed:
+            self._is_paused = True
+            reader, call = self._reader, self._call
+            self._changed.notify_all()
+        if call is not None:
+            call.cancel()
+        if reader is not None:
+            reader.join()
+
+    def resume(self) -> None:
+        with self._changed:
+            self._is_paused = self._is_closed
+            self._start()
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_closed = True
+            self._outbox.fail_all(Misuse, CLOSED)
+        self.pause()
+
+
+class LoopLink:
+    """grpc.aio writes from the loop's own thread, at a third of the cost of handing over."""
+
+    def __init__(self, owner: Owner, address: Address, on_end: Callable[[], object]) -> None:
+        self._owner, self._address = owner, address
+        self.loop = asyncio.get_running_loop()
+        self._outbox = Outbox(owner)
+        self._wake: asyncio.Future[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        # In an empty context, so that it keeps no caller's run alive.
+        self._task = self.loop.create_task(
+            self._run(), name="effectgate-link", context=contextvars.Context()
+        )
+        self._task.add_done_callback(lambda _: self._end(on_end))
+
+    def send(self, job: wire.Job) -> asyncio.Future[list[Any]]:
+        future: asyncio.Future[list[Any]] = asyncio.Future(loop=self.loop)
+        self._outbox.add(job, future)
+        if self._wake is not None:
+            self._wake_up()
+        if self._timer is None:
+            self._set_timer(time.monotonic() + self._owner.deadline)
+        return future
+
+    def _wake_up(self) -> None:
+        wake, self._wake = self._wake, None
+        if wake is not None and not wake.done():
+            wake.set_result(None)
+
+    async def _sleep(self) -> None:
+        self._wake = self.loop.create_future()
+        await self._wake
+
+    def _set_timer(self, due: float) -> None:
+        self._timer = self.loop.call_later(due - time.monotonic(), self._expire, due)
+
+    def _expire(self, due: float) -> None:
+        now, self._timer = time.monotonic(), None
+        # After the loop was blocked, the answer is probably waiting to be read.
+        next_due = now + _LATE_SECONDS if now > due + _LATE_SECONDS else self._outbox.expire()
+        if next_due is not None:
+            self._set_timer(next_due)
+
+    async def _run(self) -> None:
+        while True:
+            while not self._outbox.jobs:
+                await self._sleep()
+            async with self._address.channel(grpc.aio) as channel:
+                call = channel.stream_stream(wire.METHOD)(metadata=self._address.metadata)
+                writer = self.loop.create_task(self._write(call))
+                try:
+                    error = await self._read(call)
+                finally:
+                    writer.cancel()
+            await asyncio.sleep(self._outbox.broke(error))
+
+    async def _read(self, call: Any) -> Exception | None:
+        try:
+            while (message := await call.read()) is not grpc.aio.EOF:
+                self._outbox.answer(message)
+                if self._outbox.can_send:
+                    self._wake_up()
+        except Exception as error:
+            return error
+        return None
+
+    async def _write(self, call: Any) -> None:
+        # The reader hears of the same error.
+        with suppress(grpc.RpcError, asyncio.InvalidStateError):
+            while True:
+                if (message := self._outbox.cut()) is None:
+                    await self._sleep()
+                else:
+                    await call.write(message)
+
+    def _end(self, on_end: Callable[[], object]) -> None:
+        on_end()
+        if self._timer is not None:
+            self._timer.cancel()
+        self._outbox.fail_all(Unreachable, "The Gate or its event loop was closed.")
+
+    def close(self) -> None:
+        with suppress(RuntimeError):  # its loop has closed
+            self.loop.call_soon_threadsafe(self._task.cancel)
