@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 import click
 
-from effectgate.cli import audit, conformance, effects, holds, runs
+from effectgate.cli import audit, conformance, effects, holds, runs, serve, tokens
 from effectgate.cli.program import Program
 from effectgate.journal import native
 
@@ -36,6 +36,8 @@ def _print_version(context: click.Context, _: click.Parameter, wanted: bool) -> 
         runs.cancel,
         runs.show,
         audit.audit,
+        serve.serve,
+        tokens.token,
         conformance.conformance,
     ],
 )

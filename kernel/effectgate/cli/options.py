@@ -11,9 +11,19 @@ import msgspec
 
 from effectgate import Gate, InvalidValue, NotFound
 from effectgate.cli import text
+from effectgate.cli.connection import Connection, connection_options, is_sidecar
 from effectgate.values import MAX_BYTES, parse_json
 
-DEFAULT_NAMESPACE = "default"
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, errors included.")
+
+
+def answer(as_json: bool, data: object, lines: Iterable[str]) -> None:
+    """Print `data` under --json, else `lines`. All output passes here and is escaped here."""
+    if as_json:
+        lines = [text.ascii_json(msgspec.json.encode(data))]
+    for line in lines:
+        print(text.visible(line), flush=True)
 
 
 @dataclass(frozen=True)
@@ -21,24 +31,17 @@ class Console:
     """An open gate, and the way to answer whoever asked."""
 
     gate: Gate
-    url: str
-    namespace: str
+    connection: Connection
     as_json: bool
 
     def answer(self, data: object, lines: Iterable[str]) -> None:
-        """Print `data` under --json, else `lines`. All output passes here and is escaped here."""
-        if self.as_json:
-            lines = [text.ascii_json(msgspec.json.encode(data))]
-        for line in lines:
-            print(text.visible(line), flush=True)
+        answer(self.as_json, data, lines)
 
     def command(self, verb: str, options: Sequence[str], ids: Sequence[str]) -> str:
         """A command on this gate, ready to paste."""
         if any("\0" in each for each in ids):
             return f"(use gate.{verb} from Python: no command line can carry the NUL in this id)"
-        where = ["--gate", self.url]
-        if self.namespace != DEFAULT_NAMESPACE:
-            where += "--namespace", self.namespace
+        where = self.connection.words()
         if any(each.startswith("-") for each in ids):
             words = [*where, *options, "--", *ids]
         else:
@@ -52,29 +55,14 @@ class Console:
 
 
 def on_gate(command: Callable[..., None]) -> Callable[..., None]:
-    """Add --gate, --namespace and --json, and pass a Console first. Put it nearest the `def`."""
+    """Add the connection's options and --json, and pass a Console first. Put it nearest the def."""
 
-    @click.option(
-        "--gate",
-        "url",
-        metavar="PATH",
-        envvar="EFFECTGATE_URL",
-        show_envvar=True,
-        required=True,
-        help="The gate's journal. It has to exist.",
-    )
-    @click.option(
-        "--namespace",
-        metavar="NAME",
-        default=DEFAULT_NAMESPACE,
-        show_default=True,
-        help="The namespace in it.",
-    )
-    @click.option("--json", "as_json", is_flag=True, help="Print JSON, errors included.")
+    @connection_options()
+    @json_option
     @functools.wraps(command)
-    def opened(url: str, namespace: str, as_json: bool, **options: Any) -> None:
-        with Gate(url, namespace=namespace, create=False) as gate:
-            command(Console(gate, url, namespace, as_json), **options)
+    def opened(connection: Connection, as_json: bool, **options: Any) -> None:
+        with connection.open() as gate:
+            command(Console(gate, connection, as_json), **options)
 
     return opened
 
@@ -83,11 +71,16 @@ def _login_name() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):
+        if is_sidecar(click.get_current_context().params.get("url") or ""):
+            return "the token's holder"  # the sidecar puts the token's name in its place
         raise click.UsageError("This user has no login name. Give a name with --by.") from None
 
 
 by_option = click.option(
-    "--by", metavar="NAME", default=_login_name, help="Who decides. Default: your login name."
+    "--by",
+    metavar="NAME",
+    default=_login_name,
+    help="Who decides. Default: your login name. A sidecar uses the token's name instead.",
 )
 full_option = click.option("--full", is_flag=True, help="Show long values whole.")
 run_option = click.option("--run", metavar="RUN", help="Only this run and its descendants.")

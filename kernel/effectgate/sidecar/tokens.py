@@ -24,6 +24,7 @@ from effectgate.values import check_id
 # It lets a scanner recognise a leaked token, and keeps one from starting with a dash.
 PREFIX = "egt_"
 _LIVE = "name = ? and namespace = ? and revoked is null"
+_CALLER = "select number, name, role, namespace from tokens where hash = ? and revoked is null"
 
 
 class Role(StrEnum):
@@ -78,9 +79,12 @@ class TokenStore:
     def __init__(self, path: str | os.PathLike[str], *, create: bool = True) -> None:
         self._store = SqliteStore(path, None, create=create)
         self._lock = threading.Lock()
-        self._callers: dict[int, Caller] = {}
-        with self._writing():
-            migrations.apply(self._store.db)
+        try:
+            with self._writing():
+                migrations.apply(self._store.db)
+        except BaseException:
+            self.close()
+            raise
 
     @contextmanager
     def _writing(self) -> Iterator[Table]:
@@ -126,22 +130,21 @@ class TokenStore:
             table.update(row["number"], {"revoked": row["revoked"]})
             return _token(row)
 
-    def authenticate(self, secret: str) -> Caller | None:
-        """Asks the file every time, so that a revocation by any process counts at once."""
+    def _read(self, sql: str, *parameters: object) -> builtins.list[Any]:
         with self._lock:
             try:
-                rows = self._store.read(
-                    "select number, name, role, namespace from tokens"
-                    " where hash = ? and revoked is null",
-                    (_hash(secret),),
-                )
+                return self._store.read(sql, parameters)
             except sqlite3.Error as error:
                 raise self._store.explain(error) from error
-        for number, name, role, namespace in rows:
-            if number not in self._callers:
-                self._callers[number] = Caller(number, name, Role(role), namespace)
-            return self._callers[number]
+
+    def authenticate(self, secret: str) -> Caller | None:
+        """Asks the file every time, so that a revocation by any process counts at once."""
+        for number, name, role, namespace in self._read(_CALLER, _hash(secret)):
+            return Caller(number, name, Role(role), namespace)
         return None
+
+    def revoked_numbers(self) -> set[int]:
+        return {number for (number,) in self._read("select number from tokens where revoked")}
 
     def close(self) -> None:
         with self._lock:
