@@ -5,13 +5,14 @@ import os
 import sqlite3
 import subprocess
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from unittest import mock
 
-from benchmarks.harness import ALLOW, Figure, Figures, refunds, take_turns, timed
+from benchmarks.harness import ALLOW, Contender, Figure, Figures, refunds, take_turns, timed
 from effectgate import Gate, Verdict
 
 BATCH = 1000
@@ -62,8 +63,8 @@ def submit_in_batches(gate: Gate, count: int) -> float:
     return timed(work)
 
 
-def lone(folder: Path) -> Figures:
-    """A lone caller's admission, beside a bare SQLite commit"""
+@contextmanager
+def bare_commits(folder: Path) -> Iterator[Contender]:
     with closing(sqlite3.connect(folder / "bare.db", isolation_level=None)) as bare:
         bare.executescript(
             "pragma journal_mode = wal; pragma synchronous = full; pragma fullfsync = on;"
@@ -76,8 +77,13 @@ def lone(folder: Path) -> Figures:
                 lambda: [bare.execute("insert into log values (null, ?)", x) for x in lines]
             )
 
-        with Gate(folder / "gate.db", ALLOW) as gate:
-            floor, ours = take_turns(15, (commit, 1000), (partial(submit_alone, gate), 1000))
+        yield commit
+
+
+def lone(folder: Path) -> Figures:
+    """A lone caller's admission, beside a bare SQLite commit"""
+    with bare_commits(folder) as commit, Gate(folder / "gate.db", ALLOW) as gate:
+        floor, ours = take_turns(15, (commit, 1000), (partial(submit_alone, gate), 1000))
     yield Figure("bare commit of one row (WAL, synchronous=FULL)", floor, "µs")
     yield Figure("gate.submit", ours, "µs")
     yield Figure("admission / bare commit", ours / floor, "x", at_most=1.4)
