@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterator
 from hashlib import sha256
-from typing import Any, TypeVar
+from typing import Any
 
 from effectgate.client import checks, deciding, reporting, submitting
 from effectgate.client.outcomes import error_value
@@ -19,7 +19,6 @@ from effectgate.policy import Policy
 from effectgate.values import check_id, parse_json
 from effectgate.views import Attempt, Call, Effect, Hold, Permit, Verdict
 
-T = TypeVar("T")
 _LEASE_SECONDS = 30.0
 # A client id and an attempt id, each of 63 bits and not zero.
 _ATTEMPT_ID = re.compile(r"a((?!0{16})[0-7][0-9a-f]{15})-((?!0{16})[0-7][0-9a-f]{15})")
@@ -110,7 +109,7 @@ def _permit(visit: Visit, request: Any) -> Permit:
     )
 
 
-def _found(steps: Steps[T | None], complaint: str) -> Steps[T]:
+def _found(steps: Steps[Any], complaint: str) -> Steps[Any]:
     view = yield from steps
     if view is None:
         raise NotFound(complaint)
