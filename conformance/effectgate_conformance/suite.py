@@ -1,15 +1,15 @@
 """Runs every vector and scenario of every family, and gathers the results as plain data."""
 
-import platform
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 
-from effectgate import GateError, scratch
+from effectgate import GateError, Tls, scratch
 from effectgate_conformance import promises, scenarios, vectors
 from effectgate_conformance.program import Program
 from effectgate_conformance.replay import Difference, Implementation, differences
@@ -17,6 +17,7 @@ from effectgate_conformance.replay import Difference, Implementation, difference
 DATA = Path(__file__).parent
 # Given a label and an amount of work, a context in which each piece done is reported.
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], object]]]
+_MakeScratch = Callable[[], scratch.BaseScratch]
 
 
 class NothingToCheck(GateError):
@@ -81,14 +82,30 @@ def _quietly(label: str, total: int) -> AbstractContextManager[Callable[[int], o
 
 def check_kernel(progress: Progress = _quietly) -> Results:
     """Vectors and scenarios, on each path that this installation has."""
-    names = {path: f"the {path.capitalize()} path" for path in scratch.paths()}
-    results = _start(list(names.values()))
-    for path, name in names.items():
-        with scratch.Scratch(path) as gate:
+    makers = {f"the {p.capitalize()} path": partial(scratch.Scratch, p) for p in scratch.paths()}
+    return _check(makers, progress)
+
+
+def check_sidecar(
+    url: str,
+    token: str | None,
+    tls: Tls | None,
+    timeout_seconds: float,
+    progress: Progress = _quietly,
+) -> Results:
+    """Vectors and scenarios, on the path that the sidecar serves with, for an admin's token."""
+    make = partial(scratch.SidecarScratch, url, token=token, tls=tls, deadline=timeout_seconds)
+    return _check({"the sidecar": make}, progress)
+
+
+def _check(makers: Mapping[str, _MakeScratch], progress: Progress) -> Results:
+    results = _start(list(makers))
+    for name, make in makers.items():
+        with make() as gate:
             _replay(results, name, gate, progress)
             about = gate.describe()
-        _play(results, name, path, progress)
-        results.versions |= about["versions"] | {"Python": platform.python_version()}
+        _play(results, name, make, progress)
+        results.versions |= about["versions"]
         results.hashes |= about["hashes"]
     results.passed = not results.failures()
     return results
@@ -156,11 +173,11 @@ def _note(difference: Difference, result: VectorResult, own: list[PromiseResult]
             each.wrong_steps += 1
 
 
-def _play(results: Results, name: str, path: str, progress: Progress) -> None:
+def _play(results: Results, name: str, make: _MakeScratch, progress: Progress) -> None:
     scripts = [scenarios.read(file) for file in _files("scenarios/*/*.txt")]
     with progress(f"scenarios on {name}", len(scripts)) as advance:
         for script in scripts:
-            with scratch.Scratch(path) as gate:
+            with make() as gate:
                 difference = scenarios.play(script, gate)
             results.scenarios.append(ScenarioResult(script.name, name, difference))
             results.scripts[script.name] = script.text

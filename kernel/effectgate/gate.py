@@ -8,7 +8,8 @@ import inspect
 import os
 import re
 import weakref
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, overload
 
 from effectgate.client import checks, deciding, reporting, submitting
@@ -30,6 +31,14 @@ _SIDECARS = "unix:PATH, grpc://HOST:PORT or grpcs://HOST:PORT"
 
 def is_sidecar(url: str | os.PathLike[str]) -> bool:
     return os.fspath(url).startswith(("unix:", "grpc://", "grpcs://"))
+
+
+@contextmanager
+def needing_sidecar() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise Misuse(f'A sidecar needs: pip install "effectgate[sidecar]" ({error})') from None
 
 
 def _as_method(operation: Callable[..., Any], method: F) -> F:
@@ -111,11 +120,9 @@ class Gate:
     def _sidecar(
         self, url: str, token: str | None, namespace: str | None, tls: Tls | None, deadline: float
     ) -> Distant:
-        try:
+        with needing_sidecar():
             from effectgate.sidecar.address import Address
             from effectgate.sidecar.remote import Remote
-        except ModuleNotFoundError as error:
-            raise Misuse(f'A sidecar needs: pip install "effectgate[sidecar]" ({error})') from None
         return Remote(Address(url, token, namespace, tls), deadline)
 
     def close(self) -> None:

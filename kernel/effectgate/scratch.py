@@ -5,132 +5,57 @@ clock never meets real data. Apart from the Gates that it opens, it takes and gi
 """
 
 import os
-import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from enum import IntEnum
-from functools import partial
-from hashlib import sha256
-from importlib.metadata import version
-from importlib.util import find_spec
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple, Self
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, Self
 
 from effectgate.client import checks
-from effectgate.core import commands as c
-from effectgate.core.index import Index, PythonIndex
-from effectgate.core.state import State
-from effectgate.core.table import Answer, Code, Kind, Outcome, Reason, Ruling
-from effectgate.engine.book import Book
+from effectgate.client.session import Distant
 from effectgate.engine.engine import Engine
-from effectgate.engine.rows import MAX_ROW_RECORDS
+from effectgate.engine.scratch import MAX_TRACES, ScratchJournals, Trace, paths
 from effectgate.errors import InvalidValue
-from effectgate.gate import Gate
-from effectgate.journal import native, records
-from effectgate.journal.sqlite import _RECORD_BITS, SqliteStore
+from effectgate.gate import Gate, is_sidecar, needing_sidecar
 from effectgate.policy import Policy
+from effectgate.views import Tls
 
-__all__ = ["MAX_TRACES", "Scratch", "Trace", "paths"]
+if TYPE_CHECKING:
+    from effectgate.sidecar.scratch import RemoteJournals
 
-# Each step is a time and a command of the model. docs/conformance.md lists the commands.
-Trace = Iterable[tuple[int, Mapping[str, Any]]]
-
-MAX_TRACES = 500_000  # in one call: each takes a namespace's share of the row ids
-_START_TIME = 946_684_800_000_000  # 2000-01-01, in microseconds
-_NAMESPACE, _TOOL = "scratch", "model"
+__all__ = ["MAX_TRACES", "BaseScratch", "Scratch", "SidecarScratch", "Trace", "paths"]
 
 
-def paths() -> list[str]:
-    """The paths that this installation can run: "python", and "c" if it was built."""
-    return ["python", "c"] if native.IS_BUILT else ["python"]
+class BaseScratch:
+    """Closing it closes its Gates and deletes its journals."""
 
-
-class Scratch:
-    """A scratch gate on the "python" or the "c" path. Closing it deletes its journals."""
-
-    def __init__(self, path: str = "python") -> None:
-        if path not in paths():
-            raise InvalidValue(f"This installation has no path {path!r}. Choose from {paths()}.")
-        self._new_index: Callable[[], Index] = native.NativeIndex if path == "c" else PythonIndex
-        self._directory = TemporaryDirectory(prefix="effectgate-scratch-")
-        self._gates: list[Gate] = []
-        self._now = _START_TIME
+    def __init__(
+        self, journals: "ScratchJournals | RemoteJournals", gate: type[Gate], url: str
+    ) -> None:
+        self._journals, self._gate, self._url = journals, gate, url
+        self._to_close = ExitStack()
+        self._to_close.callback(journals.close)
 
     def answer(self, traces: Sequence[Trace]) -> list[list[dict[str, Any]]]:
-        """The verdicts of each trace, which starts from an empty gate and brings its own times.
-
-        The journal is then read back from disk. JournalDamaged says that it gave other verdicts.
-        """
-        if len(traces) > MAX_TRACES:
-            raise InvalidValue(f"One call takes at most {MAX_TRACES:,} traces. Split it.")
-        with TemporaryDirectory(dir=self._directory.name) as directory:
-            store = _TraceStore(Path(directory, "traces.db"), _NAMESPACE, create=True)
-            try:
-                return self._answer(store, traces)
-            except sqlite3.Error as error:
-                raise store.explain(error) from error
-            finally:
-                store.disconnect()
-
-    def _answer(self, store: "_TraceStore", traces: Sequence[Trace]) -> list[list[dict[str, Any]]]:
-        entries: dict[int, _Entry] = {}
-        answers, heads = [], []
-        store.begin()
-        for number, trace in enumerate(traces):
-            book = _Book(store.turn_to(number), _NAMESPACE, self._new_index)
-            answers.append(list(_verdicts(book, _rows(trace, entries))))
-            heads.append(book.head)
-        store.commit()
-        store.disconnect()
-        for number, head in enumerate(heads):
-            book = _Book(store.turn_to(number), _NAMESPACE, self._new_index)
-            book.catch_up(lock=False)
-            if book.head != head:
-                raise book.damaged(book.state.record, "was written, and did not come back")
-        return answers
+        """The verdicts of each trace, which starts from an empty gate and brings its own times."""
+        return self._journals.answer(traces)
 
     def open(self, policy: str | None = None, *, lease: float = 30.0) -> Gate:
         """A Gate under the driven clock, with the text of a policy. All share one journal."""
-        scratch = self
-
-        class DrivenGate(Gate):
-            def _engine(self, url: str | os.PathLike[str], namespace: str, create: bool) -> Engine:
-                store = SqliteStore(url, namespace, create=create)
-                return Engine(_Book(store, namespace, scratch._new_index), lambda: scratch._now)
-
         parsed = None if policy is None else Policy.parse(policy)
-        journal = Path(self._directory.name, "gate.db")
         # A wait would pass in real time, in which nothing here changes.
-        gate = DrivenGate(journal, parsed, lease=lease, patience=0, namespace=_NAMESPACE)
-        self._gates.append(gate)
+        gate = self._gate(self._url, parsed, lease=lease, patience=0)
+        self._to_close.callback(gate.close)
         return gate
 
     def advance(self, seconds: float) -> None:
         """Move the clock of the opened Gates on. Nothing else moves it."""
-        self._now += checks.microseconds("seconds", seconds)
+        self._journals.advance(checks.microseconds("seconds", seconds))
 
     def describe(self) -> dict[str, dict[str, str]]:
         """The versions in use, and the SHA-256 of the table, the core and the C extension."""
-        package = Path(__file__).parent
-        files = sorted(package.glob("core/*.py"))
-        if (extension := find_spec("effectgate._native")) and extension.origin:
-            files.append(Path(extension.origin))
-        return {
-            "versions": {
-                "effectgate": version("effectgate"),
-                "journal format": str(records.FORMAT_VERSION),
-                "SQLite": sqlite3.sqlite_version,
-            },
-            "hashes": {
-                f"{file.parent.name}/{file.name}": sha256(file.read_bytes()).hexdigest()
-                for file in files
-            },
-        }
+        return self._journals.describe()
 
     def close(self) -> None:
-        with self._directory:
-            while self._gates:
-                self._gates.pop().close()
+        self._to_close.close()
 
     def __enter__(self) -> Self:
         return self
@@ -139,138 +64,34 @@ class Scratch:
         self.close()
 
 
-class _Book(Book):
-    """On the path that it is given, whatever the environment says."""
+class Scratch(BaseScratch):
+    """In this process, on the "python" or the "c" path."""
 
-    def __init__(self, store: SqliteStore, namespace: str, new_index: Callable[[], Index]) -> None:
-        self._new_index = new_index
-        super().__init__(store, namespace)
+    def __init__(self, path: str = "python") -> None:
+        journals = ScratchJournals(path)
 
-    def _start_over(self) -> None:
-        super()._start_over()
-        self.state = State(self._new_index())
+        class DrivenGate(Gate):
+            def _engine(self, url: str | os.PathLike[str], namespace: str, create: bool) -> Engine:
+                return journals.engine()
 
-
-class _TraceStore(SqliteStore):
-    """Many traces in one file and one commit, each in a range of row ids, as namespaces are."""
-
-    def turn_to(self, trace: int) -> Self:
-        self.name = f"The scratch journal of trace {trace}"
-        self._base = trace << _RECORD_BITS
-        self._last = self._base + (1 << _RECORD_BITS) - 1
-        return self
+        super().__init__(journals, DrivenGate, "scratch")
 
 
-def _number(value: Any) -> int:
-    if type(value) is not int or not 0 <= value < 2**62:
-        raise ValueError(f"{value!r} is not a number from 0 to 2**62 - 1")
-    return value
+class SidecarScratch(BaseScratch):
+    """In the sidecar at `url`, for an admin's token. Each answer may take `deadline` seconds."""
 
+    def __init__(
+        self, url: str, *, token: str | None = None, tls: Tls | None = None, deadline: float = 30.0
+    ) -> None:
+        if not is_sidecar(url):
+            raise InvalidValue(f"{url} is not a sidecar's address.")
+        deadline = checks.seconds("deadline", deadline, least=0.01)
+        with needing_sidecar():
+            from effectgate.sidecar.scratch import RemoteJournals
+        journals = RemoteJournals(url, token, tls, deadline)
 
-def _flag(value: Any) -> bool:
-    if type(value) is not bool:
-        raise ValueError(f"{value!r} is neither true nor false")
-    return value
+        class DrivenGate(Gate):
+            def _sidecar(self, *_: object) -> Distant:
+                return journals.engine()
 
-
-def _id(value: Any) -> str:
-    return str(_number(value))
-
-
-def _word(words: type[IntEnum], value: Any) -> IntEnum:
-    return words[str.upper(value)]
-
-
-def _or_null(read: Callable[[Any], object]) -> Callable[[Any], object]:
-    return lambda value: None if value is None else read(value)
-
-
-def _arguments(call: Any) -> bytes:
-    return b"%d" % _number(call)
-
-
-_FIELDS: dict[str, Callable[[Any], object]] = {
-    **dict.fromkeys(["run", "key"], _id),
-    **dict.fromkeys(["group", "parent"], _or_null(_id)),
-    **dict.fromkeys(["attempt", "ticket", "permit", "hold", "client"], _number),
-    **dict.fromkeys(["lease", "hold_time"], _number),
-    **dict.fromkeys(["outer", "timeout"], _or_null(_number)),
-    **dict.fromkeys(["take", "business", "parallel", "edit_denied", "clean"], _flag),
-    "kind": partial(_word, Kind),
-    "ruling": partial(_word, Ruling),
-    "outcome": partial(_word, Outcome),
-    "answer": partial(_word, Answer),
-    "call": lambda call: records.call_digest(_TOOL, _arguments(call)),
-    "seen": lambda names: tuple((_id(run), _id(key)) for run, key in names),
-}
-_COMMANDS: dict[str, Callable[..., c.Command]] = {
-    **{command.__name__.lower(): command for command in records.TAGS},
-    # What the journal records and the model leaves out.
-    "submit": partial(c.Submit, tool=_TOOL),
-    "decide": partial(c.Decide, by=_NAMESPACE),
-}
-_CODES = [code.name.lower() for code in Code]
-_REASONS = [reason.name.lower() for reason in Reason]
-_SHOWS_CALL = frozenset({Code.RELEASED, Code.RESENT, Code.HELD})
-
-
-class _Entry(NamedTuple):
-    tagged: records.Tagged
-    value: bytes
-    is_decision: bool
-    source: Mapping[str, Any]  # kept, so that no other object gets its id
-
-
-def _entry(command: Mapping[str, Any]) -> _Entry:
-    try:
-        fields = {name: _FIELDS[name](value) for name, value in command.items() if name != "op"}
-        made = _COMMANDS[command["op"]](**fields)
-    except (KeyError, TypeError, ValueError) as error:
-        raise InvalidValue(f"{command!r} is not a command of the model: {error!r}") from None
-    value = _arguments(command["call"]) if "call" in command else b""
-    return _Entry(records.tagged(made), value, isinstance(made, c.Decide), command)
-
-
-def _rows(trace: Trace, entries: dict[int, _Entry]) -> Iterator[tuple[int, list[_Entry]]]:
-    """Commands of one time share a row, so that the C loop takes several at once.
-
-    A decision begins a row, as it does in a real gate. An edit would otherwise change the call that
-    is read back for a verdict before it.
-    """
-    row: list[_Entry] = []
-    now = 0
-    for time, command in trace:
-        if (entry := entries.get(id(command))) is None:
-            entry = entries[id(command)] = _entry(command)
-        if type(time) is not int or not 0 <= time < 2**62:
-            raise InvalidValue(f"A time is a number from 0 to 2**62 - 1, not {time!r}.")
-        if row and (time != now or entry.is_decision or len(row) == MAX_ROW_RECORDS):
-            yield now, row
-            row = []
-        now = time
-        row.append(entry)
-    if row:
-        yield now, row
-
-
-def _verdicts(book: Book, rows: Iterable[tuple[int, list[_Entry]]]) -> Iterator[dict[str, Any]]:
-    """A verdict's subject and call are read from the state and the journal, as a permit's are."""
-    admitted: dict[int, tuple[c.Submit, bytes]] = {}
-    for time, row in rows:
-        packed = book.append(time, [e.tagged for e in row], [e.value for e in row])
-        for code, reason, number, slot in records.VERDICT.iter_unpack(packed):
-            subject = call = None
-            if slot != c.NO_EFFECT:
-                if slot not in admitted:
-                    admitted[slot] = book.submit_of(slot)
-                submit, proposed = admitted[slot]
-                subject = [int(submit.run), int(submit.key)]
-                if code in _SHOWS_CALL:
-                    call = int(book.edit_of(submit.run, submit.key) or proposed)
-            yield {
-                "code": _CODES[code],
-                "reason": _REASONS[reason],
-                "number": number,
-                "subject": subject,
-                "call": call,
-            }
+        super().__init__(journals, DrivenGate, url)

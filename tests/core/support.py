@@ -8,7 +8,7 @@ from effectgate.core.index import PythonIndex
 from effectgate.core.state import State
 from effectgate.core.step import advance, step
 from effectgate.core.table import Answer, Kind, Outcome, Ruling
-from effectgate.scratch import _entry
+from effectgate.engine.scratch import _entry
 from effectgate_conformance import vectors
 
 LEASE = 10**15

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from effectgate import InvalidValue
-from effectgate.scratch import Scratch
+from effectgate.scratch import BaseScratch
 from effectgate_conformance.scenarios.stage import Stage
 
 
@@ -49,7 +49,7 @@ def read(path: Path) -> Scenario:
     return Scenario(f"{path.parent.name}/{path.stem}", text, promises, exchanges)
 
 
-def play(scenario: Scenario, scratch: Scratch) -> list[str]:
+def play(scenario: Scenario, scratch: BaseScratch) -> list[str]:
     """The lines that explain its first difference, if there is one. `scratch` has to be unused."""
     stage = Stage(scratch)
     for exchange in scenario.exchanges:

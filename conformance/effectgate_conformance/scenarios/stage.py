@@ -18,12 +18,12 @@ from effectgate import (
     Refused,
     Verdict,
 )
-from effectgate.scratch import Scratch
+from effectgate.scratch import BaseScratch
 
 Json = dict[str, Any]
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _ERRORS = {"error": RuntimeError, "timeout": TimeoutError, "not_performed": NotPerformed}
-_PERSON = "approver"
+_PERSON = "approver"  # no output shows it, since a sidecar records its token's name instead
 
 
 def _seconds(duration: str) -> int:
@@ -60,7 +60,7 @@ class Stage:
 
     _gate: Gate
 
-    def __init__(self, scratch: Scratch) -> None:
+    def __init__(self, scratch: BaseScratch) -> None:
         self._scratch = scratch
         self._attempts: dict[str, tuple[Gate, Attempt]] = {}
         self._permits: dict[tuple[str, str], Permit] = {}

@@ -12,20 +12,13 @@ from click.core import ParameterSource
 
 from effectgate import NotFound
 from effectgate.cli import text
+from effectgate.cli.connection import Connection, connection_options, is_sidecar
+from effectgate.cli.options import json_option
 
 
 @click.command()
-@click.option(
-    "--gate",
-    "url",
-    metavar="PATH",
-    envvar="EFFECTGATE_URL",
-    show_envvar=True,
-    help="The kind of gate to test. Its journal is never opened.",
-)
-# Every command takes it. This one has a scratch namespace, whichever is named.
-@click.option("--namespace", hidden=True, expose_value=False)
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, errors included.")
+@connection_options(required=False)
+@json_option
 @click.option(
     "--report",
     metavar="FILE.html",
@@ -43,19 +36,25 @@ from effectgate.cli import text
     type=click.IntRange(1, 86_400),
     default=30,
     show_default=True,
-    help="How long that program may take over one answer.",
+    help="How long that program, or a sidecar, may take over one answer.",
 )
 def conformance(
-    url: str | None, as_json: bool, report: Path | None, command: str | None, timeout: int
+    connection: Connection | None,
+    as_json: bool,
+    report: Path | None,
+    command: str | None,
+    timeout: int,
 ) -> None:
     """Replay the model's vectors and the named scenarios on a scratch gate.
 
     Exits with 1 on any difference, and prints the shortest failing trace. It needs neither Lean
-    nor Java, and touches no real data.
+    nor Java, and touches no real data. A sidecar is tested in a scratch namespace, which takes an
+    admin's token.
 
     \b
     Examples:
       effectgate conformance --report conformance.html
+      effectgate conformance --gate unix:gate.sock --token-file admin.token
       effectgate conformance --command "./my-gate --lines"
     """
     # Imported here, so that no other command loads the suite.
@@ -71,8 +70,14 @@ def conformance(
 
     if report is not None:
         _check_report(report)
-    if command is None:
-        note = _scratch_note(url)
+    if command is None and connection is not None and is_sidecar(connection.url):
+        note = f"Tested in scratch namespaces of the sidecar at {connection.url}."
+        given = connection.sidecar_options()
+        results = suite.check_sidecar(
+            connection.url, given["token"], given["tls"], timeout, progress
+        )
+    elif command is None:
+        note = _scratch_note(None if connection is None else connection.url)
         results = suite.check_kernel(progress)
     elif click.get_current_context().get_parameter_source("url") is ParameterSource.COMMANDLINE:
         raise click.UsageError("Give either --gate or --command.")
@@ -113,7 +118,7 @@ def _check_report(report: Path) -> None:
 def _scratch_note(url: str | None) -> str:
     if url is None:
         return "Tested on a scratch SQLite journal."
-    # A server's address, or a mistyped one, must not pass for tested.
+    # A mistyped address must not pass for tested.
     if not Path(url).is_file():
         raise NotFound(f"There is no gate at {url}. Give a journal's path, or leave --gate out.")
     return f"Tested on a scratch SQLite journal, of the same kind as {url}, which was not opened."

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 
 from effectgate.engine.requests import Scan, Submission
 from effectgate.errors import GateError
-from effectgate.sidecar import wire
+from effectgate.sidecar import scratch, wire
 from effectgate.sidecar.access import Inspector
 from effectgate.sidecar.door import Door
 from effectgate.sidecar.observer import Observer
@@ -26,25 +26,36 @@ class BatchStream:
 
     def __init__(self, door: Door, observer: Observer) -> None:
         self._door, self._observer = door, observer
+        self._scratches = scratch.Scratches(door)
         self._in_hand: set[int] = set()
         self._is_draining = False
 
     def __call__(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
-        self._door.caller(context)
+        caller = self._door.caller(context)
         metadata, me = context.invocation_metadata(), threading.get_ident()
+        scratch_name = dict(metadata).get(scratch.HEADER)
+        if scratch_name == scratch.NEW:
+            yield from self._scratches.drive(messages, context)
+            return
+        if scratch_name is None:
+            inspector = self._door.inspector(caller)
+        else:
+            inspector = self._scratches.inspector(caller, scratch_name, context)
+        caller = inspector.caller
         for message in messages:
             self._in_hand.add(me)
             try:
                 if self._is_draining:
                     context.abort(grpc.StatusCode.UNAVAILABLE, "The sidecar is shutting down.")
-                start, caller = time.perf_counter(), self._door.caller(context)
+                start = time.perf_counter()
+                self._door.caller(context)
                 try:
                     jobs = wire.unpack_jobs(Envelope.FromString(message).payload)
                 except (DecodeError, msgspec.DecodeError, ValueError, RecursionError) as error:
                     self._observer.served("Batch", caller, 0, 0.0, "INVALID_ARGUMENT", {})
                     context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"Not a batch: {error}")
                 with self._observer.span("Batch", caller, metadata):
-                    replies, kinds = answer(self._door.inspector(caller), jobs)
+                    replies, kinds = answer(inspector, jobs)
                 seconds = time.perf_counter() - start
                 self._observer.served("Batch", caller, len(jobs), seconds, "OK", kinds)
                 yield Envelope(payload=wire.pack(replies)).SerializeToString()

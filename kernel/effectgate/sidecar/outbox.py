@@ -16,7 +16,7 @@ from effectgate.sidecar.schema import Envelope
 _IN_FLIGHT = 2
 _WORTH_SPLITTING = 24
 _BACKOFF_SECONDS = 0.02, 0.5
-_FINAL: dict[grpc.StatusCode, type[GateError]] = {
+FINAL: dict[grpc.StatusCode, type[GateError]] = {
     grpc.StatusCode.UNAUTHENTICATED: Forbidden,
     grpc.StatusCode.PERMISSION_DENIED: Forbidden,
     grpc.StatusCode.INVALID_ARGUMENT: InvalidValue,
@@ -121,7 +121,7 @@ class Outbox:
         self._batches.clear()
         if isinstance(error, grpc.RpcError):
             self._cause = f"{error.code().name}: {error.details()}"
-            if kind := _FINAL.get(error.code()):
+            if kind := FINAL.get(error.code()):
                 self.fail_all(kind, f"{self._owner.url}: {error.details()}")
         elif error is not None:
             self._cause = repr(error)

@@ -113,6 +113,11 @@ def failure(error: errors.GateError) -> Failure:
     return Failure(type(error).__name__, str(error))
 
 
+def error_of(reply: Failure) -> errors.GateError:
+    error: errors.GateError = getattr(errors, reply.error, errors.Unavailable)(reply.message)
+    return error
+
+
 def pack_job_reply(job: Job, replies: list[Any]) -> JobReply:
     packed: list[_Reply] = []
     for request, reply in zip(job, replies, strict=True):
@@ -142,9 +147,7 @@ _unpack_verdict = msgspec.msgpack.Decoder(Verdict).decode
 
 def unpack_job_reply(job: Job, reply: JobReply, namespace: str) -> list[Any] | errors.GateError:
     if isinstance(reply, Failure):
-        kind = getattr(errors, reply.error, errors.Unavailable)
-        error: errors.GateError = kind(reply.message)
-        return error
+        return error_of(reply)
     replies: list[Any] = []
     for request, each in zip(job, [reply] if isinstance(reply, int) else reply, strict=True):
         if isinstance(each, int):
