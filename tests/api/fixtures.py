@@ -8,13 +8,17 @@ from api.support import Outside, processes
 from effectgate.journal.native import IS_BUILT
 
 
-@pytest.fixture(params=["c", "python"])
-def native(request, monkeypatch):
-    is_native = request.param == "c"
+def choose_path(path, monkeypatch):
+    is_native = path == "c"
     if is_native and not IS_BUILT:
         pytest.skip("the C path is not built")
     monkeypatch.setenv("EFFECTGATE_NATIVE", str(int(is_native)))
     return is_native
+
+
+@pytest.fixture(params=["c", "python"])
+def native(request, monkeypatch):
+    return choose_path(request.param, monkeypatch)
 
 
 @pytest.fixture

@@ -40,6 +40,18 @@ class Opener:
         return Gate(self.url, None if policy is None else Policy.parse(policy), **options)
 
 
+@dataclass(frozen=True)
+class SidecarOpener:
+    """The same through a sidecar, where the token says which namespace is meant."""
+
+    url: str
+    tokens: dict
+
+    def __call__(self, policy=None, namespace="default", **options):
+        parsed = None if policy is None else Policy.parse(policy)
+        return Gate(self.url, parsed, token=self.tokens[namespace], **options)
+
+
 class Outside:
     """The outside world: a file that any process can append a line to."""
 
