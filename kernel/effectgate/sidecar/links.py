@@ -5,8 +5,8 @@ import contextvars
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import suppress
+from queue import SimpleQueue
 from typing import Any
 
 import grpc
@@ -20,37 +20,64 @@ CLOSED = "This Gate is closed. Open a new one."
 _LATE_SECONDS = 0.25
 
 
+class _Waiter:
+    """A future for one thread. concurrent.futures' costs a tenth of a round trip."""
+
+    __slots__ = ("arrived", "outcome")
+
+    def __init__(self) -> None:
+        self.outcome: list[Any] | BaseException | None = None
+        self.arrived = threading.Lock()
+        self.arrived.acquire()
+
+    def done(self) -> bool:
+        return self.outcome is not None
+
+    def set_result(self, outcome: list[Any] | BaseException, /) -> None:
+        self.outcome = outcome
+        self.arrived.release()
+
+    set_exception = set_result
+
+
 class ThreadLink:
     def __init__(self, owner: Owner, address: Address) -> None:
         self._owner, self._address = owner, address
         self._outbox = Outbox(owner)
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
         self._reader: threading.Thread | None = None
         self._call: Any = None
-        self._is_closed = self._is_paused = False
+        self._bell: SimpleQueue[bool] = SimpleQueue()  # the stream's: True to send, False to end
+        self._paused = threading.Event()
+        self._is_closed = False
 
     def execute(self, job: wire.Job) -> list[Any]:
-        future: Future[list[Any]] = Future()
-        with self._changed:
+        waiter = _Waiter()
+        with self._lock:
             if self._is_closed:
                 raise Misuse(CLOSED)
-            self._outbox.add(job, future)
-            self._start()
-            if self._outbox.can_send:
-                self._changed.notify_all()
+            self._outbox.add(job, waiter)
+            if self._reader is None:
+                self._start()
+            self._ring()
         try:
-            with suppress(TimeoutError):
-                return future.result(self._owner.deadline)
-            with self._changed:
-                self._outbox.expire()
-            return future.result()
-        except BaseException:
-            with self._changed:
-                future.cancel()
+            while not waiter.arrived.acquire(timeout=self._owner.deadline):
+                with self._lock:
+                    self._outbox.expire()
+        except BaseException as error:
+            with self._lock:
+                waiter.outcome = waiter.outcome or error
             raise
+        if isinstance(waiter.outcome, list):
+            return waiter.outcome
+        raise waiter.outcome or AssertionError()
+
+    def _ring(self) -> None:
+        if self._outbox.can_send and self._bell.empty():
+            self._bell.put(True)
 
     def _start(self) -> None:
-        if self._reader is None and self._outbox.jobs and not self._is_paused:
+        if self._reader is None and self._outbox.jobs and not self._paused.is_set():
             self._reader = threading.Thread(target=self._read, name="effectgate-link", daemon=True)
             self._reader.start()
 
@@ -58,63 +85,62 @@ class ThreadLink:
         """Connects for as long as there is something to send, and reads while a stream lasts."""
         while True:
             error = self._serve_stream()
-            with self._changed:
-                self._call = None
-                self._changed.notify_all()
+            with self._lock:
+                self._bell.put(False)
+                self._call, self._bell = None, SimpleQueue()
                 wait = self._outbox.broke(error)
-                self._changed.wait_for(lambda: self._is_paused, wait)
-                if self._is_paused or not self._outbox.jobs:
+            self._paused.wait(wait)
+            with self._lock:
+                if self._paused.is_set() or not self._outbox.jobs:
                     self._reader = None
                     return
 
     def _serve_stream(self) -> Exception | None:
         with self._address.channel(grpc) as channel:
-            started: list[object] = []
-            with self._changed:
-                if self._is_paused:
+            with self._lock:
+                if self._paused.is_set():
                     return None
-                stream = channel.stream_stream(wire.METHOD)
-                call = self._call = stream(self._messages(started), metadata=self._address.metadata)
-                started.append(call)
+                messages, stream = self._messages(self._bell), channel.stream_stream(wire.METHOD)
+                call = self._call = stream(messages, metadata=self._address.metadata)
+                self._ring()
             try:
                 for message in call:
-                    with self._changed:
+                    with self._lock:
                         self._outbox.answer(message)
-                        if self._outbox.can_send:
-                            self._changed.notify_all()
+                        self._ring()
             except Exception as error:
                 return error.with_traceback(None)
         return None
 
-    def _messages(self, started: list[object]) -> Iterator[bytes]:
+    def _messages(self, bell: SimpleQueue[bool]) -> Iterator[bytes]:
         """gRPC's own thread runs this. What gathers while it sends one message makes the next."""
-        while True:
-            with self._changed:
-                while self._call is started[0] and (message := self._outbox.cut()) is None:
-                    self._changed.wait()
-                if self._call is not started[0]:
+        while bell.get():
+            with self._lock:
+                if bell is not self._bell:
                     return
-            assert message is not None
-            yield message
+                message = self._outbox.cut()
+                self._ring()
+            if message is not None:
+                yield message
 
     def pause(self) -> None:
         """End the stream and its threads. What is unanswered is sent again on `resume`."""
-        with self._changed:
-            self._is_paused = True
+        with self._lock:
+            self._paused.set()
             reader, call = self._reader, self._call
-            self._changed.notify_all()
         if call is not None:
             call.cancel()
         if reader is not None:
             reader.join()
 
     def resume(self) -> None:
-        with self._changed:
-            self._is_paused = self._is_closed
-            self._start()
+        with self._lock:
+            if not self._is_closed:
+                self._paused.clear()
+                self._start()
 
     def close(self) -> None:
-        with self._changed:
+        with self._lock:
             self._is_closed = True
             self._outbox.fail_all(Misuse, CLOSED)
         self.pause()

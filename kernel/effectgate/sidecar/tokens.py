@@ -23,6 +23,8 @@ from effectgate.values import check_id
 
 # It lets a scanner recognise a leaked token, and keeps one from starting with a dash.
 PREFIX = "egt_"
+# Asking the file for each batch would cost a third of a commit.
+_TRUST_SECONDS = 0.05
 _LIVE = "name = ? and namespace = ? and revoked is null"
 _CALLER = "select number, name, role, namespace from tokens where hash = ? and revoked is null"
 
@@ -79,6 +81,7 @@ class TokenStore:
     def __init__(self, path: str | os.PathLike[str], *, create: bool = True) -> None:
         self._store = SqliteStore(path, None, create=create)
         self._lock = threading.Lock()
+        self._trusted: dict[bytes, tuple[float, Caller]] = {}
         try:
             with self._writing():
                 migrations.apply(self._store.db)
@@ -128,7 +131,8 @@ class TokenStore:
                 raise NotFound(f"Namespace {namespace!r} has no token named {name!r} in force.")
             row["revoked"] = int(time.time())
             table.update(row["number"], {"revoked": row["revoked"]})
-            return _token(row)
+        time.sleep(_TRUST_SECONDS)  # until no sidecar goes by an earlier look
+        return _token(row)
 
     def _read(self, sql: str, *parameters: object) -> builtins.list[Any]:
         with self._lock:
@@ -138,9 +142,15 @@ class TokenStore:
                 raise self._store.explain(error) from error
 
     def authenticate(self, secret: str) -> Caller | None:
-        """Asks the file every time, so that a revocation by any process counts at once."""
-        for number, name, role, namespace in self._read(_CALLER, _hash(secret)):
-            return Caller(number, name, Role(role), namespace)
+        """None from the moment that `revoke` has returned, in whichever process."""
+        digest, now = _hash(secret), time.monotonic()
+        trusted_until, caller = self._trusted.get(digest, (now, None))
+        if now < trusted_until:
+            return caller
+        for number, name, role, namespace in self._read(_CALLER, digest):
+            caller = Caller(number, name, Role(role), namespace)
+            self._trusted[digest] = now + _TRUST_SECONDS, caller
+            return caller
         return None
 
     def revoked_numbers(self) -> set[int]:
@@ -148,4 +158,5 @@ class TokenStore:
 
     def close(self) -> None:
         with self._lock:
+            self._trusted.clear()
             self._store.disconnect()
