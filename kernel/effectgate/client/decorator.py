@@ -20,15 +20,16 @@ from effectgate.engine.requests import Notice, Submission
 from effectgate.errors import (
     Blocked,
     Failed,
+    Forbidden,
     Held,
     InDoubt,
     InvalidValue,
-    JournalError,
     Misuse,
     NoRun,
     Refused,
     Repeated,
     ResultNotStored,
+    Unavailable,
 )
 from effectgate.journal.records import call_digest
 from effectgate.values import Signature, check_id, encode_args
@@ -120,7 +121,12 @@ class GatedCall:
         if self._is_first and not self._succeeded:
             self._scope.made.pop(self._key, None)
         self._scope.in_progress.discard(self)
-        if self._succeeded and isinstance(error, JournalError):
+        if self._succeeded and isinstance(error, Forbidden):
+            raise Forbidden(
+                f"{self._tool.name} has run, so do not repeat it. Its result was not recorded, and"
+                f" a person will have to resolve it. {error}"
+            ) from error
+        if self._succeeded and isinstance(error, Unavailable):
             raise type(error)(
                 f"{self._tool.name} has run, so do not repeat it. Its result will be recorded when"
                 f" the journal can be written, if this Gate is still open. {error}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from enum import Enum
 from hashlib import sha256
@@ -15,7 +16,7 @@ from effectgate.client import checks, reporting
 from effectgate.client.session import Session, Steps
 from effectgate.core.commands import Finish
 from effectgate.engine.requests import Notice
-from effectgate.errors import Misuse, NoRun
+from effectgate.errors import Forbidden, Misuse, NoRun, Unreachable
 from effectgate.values import check_id
 from effectgate.views import Attempt, Permit
 
@@ -169,6 +170,12 @@ class Run:
         if isinstance(error, GeneratorExit):
             # A closing coroutine cannot await, and the collector may have interrupted a commit.
             self._session.owe(Notice(Finish(scope.attempt.id, clean=False)))
+        elif isinstance(error, Unreachable):
+            # Waiting would double the deadline, and hide an error that may say "has run".
+            self._session.owe(Notice(Finish(scope.attempt.id, clean=False)))
+        elif isinstance(error, Forbidden):
+            with suppress(Forbidden):
+                yield from reporting.end_attempt(self._session, scope.attempt, clean=False)
         else:
             clean = error is None and not scope.in_progress
             yield from reporting.end_attempt(self._session, scope.attempt, clean=clean)

@@ -20,7 +20,7 @@ from effectgate.core import commands as c
 from effectgate.engine import service
 from effectgate.engine.engine import Engine
 from effectgate.engine.requests import Notice, Query, Request, Scan, Submission
-from effectgate.errors import Forbidden, GateError, Misuse
+from effectgate.errors import Forbidden, GateError, Misuse, Unreachable
 
 T = TypeVar("T")
 Name = tuple[str, str]
@@ -252,6 +252,9 @@ class Session:
                 )
         except Forbidden:
             pass  # with this token there is no lease to give up
+        except Unreachable:
+            if clean:  # otherwise it would hide the error that is on its way out
+                raise
         finally:
             self.engine.close()
 
