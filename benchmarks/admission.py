@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sqlite3
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -12,7 +11,17 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
-from benchmarks.harness import ALLOW, Contender, Figure, Figures, refunds, take_turns, timed
+from benchmarks.harness import (
+    ALLOW,
+    APPEND,
+    Contender,
+    Figure,
+    Figures,
+    bare_log,
+    refunds,
+    take_turns,
+    timed,
+)
 from effectgate import Gate, Verdict
 
 BATCH = 1000
@@ -65,17 +74,11 @@ def submit_in_batches(gate: Gate, count: int) -> float:
 
 @contextmanager
 def bare_commits(folder: Path) -> Iterator[Contender]:
-    with closing(sqlite3.connect(folder / "bare.db", isolation_level=None)) as bare:
-        bare.executescript(
-            "pragma journal_mode = wal; pragma synchronous = full; pragma fullfsync = on;"
-            "create table log (id integer primary key, line text)"
-        )
+    with closing(bare_log(folder / "bare.db")) as bare:
 
         def commit(count: int) -> float:
             lines = [(repr(call),) for call in refunds(count)]
-            return timed(
-                lambda: [bare.execute("insert into log values (null, ?)", x) for x in lines]
-            )
+            return timed(lambda: [bare.execute(APPEND, x) for x in lines])
 
         yield commit
 

@@ -1,14 +1,20 @@
-"""A bare grpcio stream that answers each message with itself. As a program, it is the server."""
+"""A bare grpcio stream that answers each message with itself. As a program, it is the server.
+
+Given a folder after its address, the server also makes one bare commit for each message.
+"""
 
 import asyncio
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
 import grpc
 
-from benchmarks.harness import timed
+from benchmarks.harness import APPEND, bare_log, timed
 
 METHOD, MESSAGE = "/echo/Echo", bytes(120)
 
@@ -40,8 +46,18 @@ def round_trips_async(address: str, count: int) -> float:
     return timed(lambda: asyncio.run(work()))
 
 
+def _answer(messages: Iterator[bytes], _: object) -> Iterator[bytes]:
+    if not sys.argv[2:]:
+        yield from messages
+        return
+    with closing(bare_log(Path(sys.argv[2], "echo.db"))) as log:
+        for message in messages:
+            log.execute(APPEND, (message,))
+            yield message
+
+
 if __name__ == "__main__":
-    echo: Any = {"Echo": grpc.stream_stream_rpc_method_handler(lambda messages, _: messages)}
+    echo: Any = {"Echo": grpc.stream_stream_rpc_method_handler(_answer)}
     server = grpc.server(
         ThreadPoolExecutor(4), [grpc.method_handlers_generic_handler("echo", echo)]
     )

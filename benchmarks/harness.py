@@ -1,14 +1,17 @@
 """Taking turns, and saying whether a target was met."""
 
 import itertools
+import sqlite3
 import statistics
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from effectgate import Policy
 
 ALLOW = Policy.parse('default = "allow"')
+APPEND = "insert into log values (null, ?)"
 _serial = itertools.count()
 
 # Does this many operations, and returns the seconds that they took.
@@ -45,6 +48,16 @@ def refunds(count: int) -> list[tuple[str, str, dict[str, object]]]:
         (f"call-{n}", "refund", {"order_id": f"o-{n:08}", "amount": n % 900, "reason": "damaged"})
         for n in itertools.islice(_serial, count)
     ]
+
+
+def bare_log(path: Path) -> sqlite3.Connection:
+    """A table that is as durable as a journal. Each APPEND is one commit."""
+    log = sqlite3.connect(path, isolation_level=None)
+    log.executescript(
+        "pragma journal_mode = wal; pragma synchronous = full; pragma fullfsync = on;"
+        "create table if not exists log (id integer primary key, line)"
+    )
+    return log
 
 
 def timed(work: Callable[[], object]) -> float:

@@ -115,7 +115,7 @@ def theirs(folder: Path, options: Options, callers: int) -> Load:
 
 
 def _figure(who: str, callers: int, load: Load) -> Figure:
-    return Figure(f"{callers:>3} callers, {who}: p50 {load.p50:,.0f} µs, p99 {load.p99:,.0f} µs", load.rate, "/s")  # fmt: skip  # noqa: E501
+    return Figure(f"{callers:>3} callers, {who}: p50 {load.p50:,.0f} µs, p99 {load.p99:,.0f} µs", load.rate, "/s")  # fmt: skip
 
 
 def throughput(folder: Path, options: Options) -> Figures:
@@ -141,23 +141,31 @@ def throughput(folder: Path, options: Options) -> Figures:
 
 def lone(folder: Path) -> Figures:
     """A lone caller through the sidecar, beside a bare gRPC stream's round trip plus one commit"""
-    address = free_address()
-    with (
-        sidecar(folder) as gate,
-        admission.bare_commits(folder) as commit,
-        running(sys.executable, "-m", "benchmarks.echo", address),
-    ):
-        wait_for(address)
+    with ExitStack() as stack:
+
+        def echo_server(*options: Path) -> str:
+            address = free_address()
+            stack.enter_context(running(sys.executable, "-m", "benchmarks.echo", address, *options))
+            wait_for(address)
+            return address
+
+        gate, bare, committing = (
+            stack.enter_context(sidecar(folder)),
+            echo_server(),
+            echo_server(folder),
+        )
         contenders = (
-            commit,
-            partial(echo.round_trips, address),
+            stack.enter_context(admission.bare_commits(folder)),
+            *(partial(echo.round_trips, server) for server in (bare, committing)),
             partial(admission.submit_alone, gate),
-            partial(echo.round_trips_async, address),
+            *(partial(echo.round_trips_async, server) for server in (bare, committing)),
             partial(admission.submit_from_tasks, gate, 1),
         )
-        floor, *times = take_turns(9, *((work, 2000) for work in contenders))
+        floor, *times = take_turns(7, *((work, 2000) for work in contenders))
     yield Figure("bare commit", floor, "µs")
-    for flavour, (trip, admit) in ("sync", times[:2]), ("asyncio", times[2:]):
-        yield Figure(f"bare round trip, {flavour}", trip, "µs")
-        yield Figure(f"admission, {flavour}", admit, "µs")
+    for flavour, (trip, both, admit) in ("sync", times[:3]), ("asyncio", times[3:]):
+        yield Figure(f"{flavour}: bare round trip", trip, "µs")
+        yield Figure(f"{flavour}: bare round trip to a server that commits", both, "µs")
+        yield Figure(f"{flavour}: admission", admit, "µs")
         yield Figure("admission / (round trip + commit)", admit / (trip + floor), "x", at_most=1.3)
+        yield Figure("admission / round trip to a server that commits", admit / both, "x")
