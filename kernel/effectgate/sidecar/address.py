@@ -4,7 +4,7 @@ import ipaddress
 import os
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import grpc
 
@@ -35,7 +35,7 @@ def _target(url: str) -> tuple[str, bool]:
     if url.startswith("unix:"):
         if not (path := url.removeprefix("unix:").removeprefix("//")):
             raise InvalidValue("A Unix socket's address is unix:PATH.")
-        return f"unix:{Path(path).absolute()}", False
+        return f"unix:{quote(bytes(Path(path).absolute()))}", False
     try:
         parts = urlsplit(url)
         is_whole = parts.hostname and parts.port and "@" not in parts.netloc

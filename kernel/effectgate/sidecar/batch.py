@@ -42,6 +42,8 @@ class BatchStream:
         else:
             inspector = self._scratches.inspector(caller, scratch_name, context)
         caller = inspector.caller
+        if context.add_callback(self._observer.stream_closed):
+            self._observer.stream_opened()
         for message in messages:
             self._in_hand.add(me)
             try:
