@@ -61,7 +61,7 @@ def test_the_examples_in_help_parse(desk, name):
         COMMANDS[name].make_context(name, ["--gate", "gate.db", *shlex.split(example)])
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", sorted(COMMANDS.keys() - {"serve", "token create"}))
 def test_a_mistyped_path_never_becomes_a_gate(desk, tmp_path, name):
     ids = ["x" for each in COMMANDS[name].params if isinstance(each, click.Argument)]
     words = [*name.split(), *ids, "--gate", str(tmp_path / "typo.db"), "--namespace", "default"]

@@ -14,6 +14,7 @@ from effectgate.sidecar.schema import MESSAGES, METHODS, SERVICE
 from effectgate.sidecar.server import Server
 from effectgate.sidecar.tokens import TokenStore
 
+NUMBERS = itertools.count(1)
 POLICY = """
 default = "ask"
 
@@ -35,11 +36,10 @@ class Sidecar:
 
     def __init__(self, path, stack):
         self.path, self.url, self._stack = path, None, stack
-        self._numbers = itertools.count(1)
 
     def token(self, role="agent", name=None, namespace="default"):
         with closing(TokenStore(self.path)) as tokens:
-            return tokens.create(name or f"{role}-{next(self._numbers)}", role, namespace)
+            return tokens.create(name or f"{role}-{next(NUMBERS)}", role, namespace)
 
     def revoke(self, name, namespace="default"):
         with closing(TokenStore(self.path)) as tokens:

@@ -9,16 +9,12 @@ from typing import Any
 
 import click
 
-import effectgate
-from effectgate import Gate, InvalidValue
+from effectgate import Gate, InvalidValue, Tls
+from effectgate.gate import is_sidecar as is_sidecar
 
 Command = Callable[..., None]
 PEM_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _MAX_TOKEN_BYTES = 1024
-
-
-def is_sidecar(url: str) -> bool:
-    return url.startswith(("unix:", "grpc://", "grpcs://"))
 
 
 @dataclass(frozen=True)
@@ -36,7 +32,7 @@ class Connection:
             raise click.UsageError("Give --tls-cert and --tls-key together.")
         tls = None
         if self.tls_ca or self.tls_cert:
-            tls = effectgate.Tls(ca=self.tls_ca, cert=self.tls_cert, key=self.tls_key)
+            tls = Tls(ca=self.tls_ca, cert=self.tls_cert, key=self.tls_key)
         return {"token": self.token_file and _read_token(self.token_file), "tls": tls}
 
     def open(self) -> Gate:
@@ -47,8 +43,7 @@ class Connection:
                 f"{self.url} is a file, and --token-file and the TLS options are for a sidecar."
                 " Write its address as unix:PATH or grpc://HOST:PORT."
             )
-        namespace = "default" if self.namespace is None else self.namespace
-        return Gate(self.url, namespace=namespace, create=False)
+        return Gate(self.url, namespace=self.namespace, create=False)
 
     def words(self) -> list[str]:
         """The options that make the same connection. No secret is among them."""

@@ -14,7 +14,6 @@ from effectgate.cli import text
 from effectgate.cli.connection import Connection, connection_options, is_sidecar
 from effectgate.values import MAX_BYTES, parse_json
 
-
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, errors included.")
 
 

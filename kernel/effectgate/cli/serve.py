@@ -1,6 +1,7 @@
 """`serve`."""
 
 import logging
+import os
 import re
 import signal
 from collections.abc import Sequence
@@ -105,6 +106,8 @@ def serve(
       effectgate serve --gate gate.db --policy policy.toml --listen unix:gate.sock
       effectgate serve --policy eu=eu.toml --policy us=us.toml --listen 127.0.0.1:7411
     """
+    # gRPC's own lines on stderr are not JSON. It reads this when it is imported.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
         from effectgate.sidecar import limits, listening, observer, server
     except ModuleNotFoundError as error:
@@ -128,6 +131,7 @@ def serve(
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: signals.put(received))
 
+    _allow_many_connections()
     is_new = not path.exists()
     with server.Server(
         path,
@@ -142,6 +146,15 @@ def serve(
             observer.log(logging.WARNING, "gate_created", path=path)
         while _next(signals) == signal.SIGHUP:
             running.reload()
+
+
+def _allow_many_connections() -> None:
+    """Each takes a file descriptor, and the usual soft limit is 1,024."""
+    import resource  # Windows has none, and can run the other commands
+
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS reports a hard limit that it does not grant
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _next(signals: SimpleQueue[int]) -> int:

@@ -8,8 +8,8 @@ import click
 
 from effectgate import InvalidValue
 from effectgate.cli import text
-from effectgate.cli.connection import is_sidecar
 from effectgate.cli.options import answer, json_option
+from effectgate.gate import is_sidecar
 from effectgate.sidecar.tokens import Role, Token, TokenStore
 
 
@@ -60,7 +60,7 @@ def create(name: str, role: str, path: Path, namespace: str, as_json: bool) -> N
 
     \b
     Examples:
-      effectgate token create dana --role approver > dana.token
+      effectgate token create dana --role approver --gate gate.db
       effectgate token create eu-agent --role agent --namespace eu
     """
     is_new = not path.exists()

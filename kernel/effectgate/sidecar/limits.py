@@ -60,7 +60,11 @@ class Seats(grpc.ServerInterceptor):
         self, path: str, handler: Any, requests: Iterator[Any], context: grpc.ServicerContext
     ) -> Any:
         service, _, method = path.removeprefix("/").partition("/")
-        caller = self._seat(method, context) if service == SERVICE else self._seat_public(context)
+        caller = None
+        if service == SERVICE:
+            caller = self._seat(method, context)
+        else:
+            self._seat_public(context)
         try:
             if handler.request_streaming:
                 return (handler.stream_stream or handler.stream_unary)(requests, context)

@@ -1,7 +1,6 @@
 """Where a sidecar listens: the address, its TLS, and having it to itself."""
 
 import fcntl
-import ipaddress
 import os
 import re
 import socket
@@ -14,6 +13,7 @@ from urllib.parse import quote
 import grpc
 
 from effectgate.errors import Conflict, InvalidValue
+from effectgate.sidecar.address import is_loopback
 
 _HOST_AND_PORT = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+)):([0-9]{1,5})")
 
@@ -42,18 +42,11 @@ class ServerTls:
         return grpc.ssl_server_credentials(pairs, roots, require_client_auth=bool(self.client_ca))
 
 
-def host_and_port(address: str) -> tuple[str, int]:
+def host_and_port(address: str, expected: str = "HOST:PORT") -> tuple[str, int]:
     match = _HOST_AND_PORT.fullmatch(address)
     if match is None or int(match[3]) > 65535:
-        raise InvalidValue(f"{address!r} is not HOST:PORT, such as 127.0.0.1:7411 or [::1]:7411.")
+        raise InvalidValue(f"{address!r} is not {expected}, such as 127.0.0.1:7411.")
     return match[1] or match[2], int(match[3])
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class Listener:
@@ -62,9 +55,9 @@ class Listener:
     def __init__(self, address: str, tls: ServerTls | None = None, mode: int = 0o600) -> None:
         self._address, self._mode = address, mode
         self._socket: Path | None = None
-        if address.startswith("unix:"):
-            self._socket = Path(address.removeprefix("unix:").removeprefix("//"))
-        elif not _is_loopback(host_and_port(address)[0]) and tls is None:
+        if match := re.fullmatch("unix:(?://)?(.+)", address):
+            self._socket = Path(match[1])
+        elif not is_loopback(host_and_port(address, "unix:PATH or HOST:PORT")[0]) and tls is None:
             raise InvalidValue(
                 f"{address} is not a loopback address, so it needs TLS."
                 " Give --tls-cert and --tls-key, or listen on 127.0.0.1 or unix:PATH."
@@ -77,16 +70,22 @@ class Listener:
             port = self._add_port(server, self._address)
             scheme = "grpcs" if self._credentials else "grpc"
             return f"{scheme}://{self._address.rpartition(':')[0]}:{port}"
+        try:
+            self._bind_socket(server, self._socket)
+        except OSError as error:
+            raise InvalidValue(f"Cannot listen on {self._address}: {error}.") from None
+        return f"unix:{self._socket}"
+
+    def _bind_socket(self, server: grpc.Server, path: Path) -> None:
         # Two servers that start together must not both find the socket free.
-        folder = os.open(self._socket.parent, os.O_RDONLY | os.O_DIRECTORY)
+        folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
         try:
             fcntl.flock(folder, fcntl.LOCK_EX)
-            _require_free(self._socket)
-            self._add_port(server, f"unix:{quote(os.fsencode(self._socket))}")
-            self._socket.chmod(self._mode)
+            _require_free(path)
+            self._add_port(server, f"unix:{quote(os.fsencode(path))}")
+            path.chmod(self._mode)
         finally:
             os.close(folder)
-        return f"unix:{self._socket}"
 
     def _add_port(self, server: grpc.Server, target: str) -> int:
         try:

@@ -3,6 +3,7 @@
 import json
 import logging
 import threading
+import time
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -25,6 +26,7 @@ from effectgate.sidecar.tokens import Caller
 logger = logging.getLogger("effectgate.sidecar")
 
 _BUCKET_SECONDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 10.0)
+_QUIET_SECONDS = 1.0
 _NO_SPAN = nullcontext()
 
 
@@ -68,12 +70,12 @@ def _tracer() -> Any:
 class _Tally:
     """Plain numbers under one lock: prometheus_client's own would take a lock for each."""
 
-    __slots__ = ("buckets", "requests", "seconds", "verdicts")
+    __slots__ = ("buckets", "quiet_until", "requests", "seconds", "verdicts")
 
     def __init__(self) -> None:
         self.buckets = [0] * (len(_BUCKET_SECONDS) + 1)
         self.requests = 0
-        self.seconds = 0.0
+        self.seconds = self.quiet_until = 0.0
         self.verdicts: defaultdict[str, int] = defaultdict(int)
 
 
@@ -104,7 +106,10 @@ class Observer(Collector):
             tally.seconds += seconds
             for kind, count in verdicts.items():
                 tally.verdicts[kind] += count
-        level = logging.DEBUG if status == "OK" else logging.WARNING
+            # Anyone can be refused as often as they like, and must not fill the log by it.
+            level = logging.DEBUG
+            if status != "OK" and time.monotonic() >= tally.quiet_until:
+                level, tally.quiet_until = logging.WARNING, time.monotonic() + _QUIET_SECONDS
         if logger.isEnabledFor(level):
             work = {"requests": requests, "seconds": round(seconds, 6), "verdicts": dict(verdicts)}
             log(level, "call", method=method, status=status, **_identity(caller), **work)

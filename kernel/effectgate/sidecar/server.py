@@ -17,7 +17,7 @@ from grpc_reflection.v1alpha import reflection
 from effectgate.client.deciding import PolicySource, load_policy
 from effectgate.engine import service
 from effectgate.engine.requests import Query
-from effectgate.errors import GateError, Misuse
+from effectgate.errors import Conflict, GateError, Misuse
 from effectgate.policy import Policy
 from effectgate.sidecar import unary
 from effectgate.sidecar.batch import BatchStream
@@ -40,6 +40,8 @@ _OPTIONS = {
     "grpc.keepalive_permit_without_calls": 1,
     # A peer that vanished gives its seats back.
     "grpc.keepalive_time_ms": 60_000,
+    # A connection needs no token, so one with no call is not kept for ever.
+    "grpc.max_connection_idle_ms": 300_000,
 }
 
 
@@ -125,7 +127,7 @@ class Server:
         try:
             http, _ = prometheus_client.start_http_server(port, host, registry)
         except OSError as error:
-            raise Misuse(f"Cannot serve metrics on {host}:{port}: {error.strerror}.") from None
+            raise Conflict(f"Cannot serve metrics on {host}:{port}: {error.strerror}.") from None
         stack.callback(http.server_close)
         stack.callback(http.shutdown)
         return http.server_port
@@ -157,6 +159,8 @@ class Server:
 
     def stop(self) -> None:
         """Take no more calls, answer those in hand, then cut the streams that are left."""
+        if self._stopping.is_set():
+            return
         log(logging.INFO, "stopping")
         deadline = time.monotonic() + GRACE_SECONDS
         self._health.enter_graceful_shutdown()
@@ -165,7 +169,7 @@ class Server:
         self._batches.drain()
         self._seats.drain(deadline - time.monotonic())
         self._resources.close()
-        log(logging.INFO, "stopped")
+        log(logging.INFO, "stopped", cut_short=time.monotonic() >= deadline)
 
     def __enter__(self) -> Self:
         return self
