@@ -1,6 +1,7 @@
 import json
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -20,7 +21,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from prometheus_client.parser import text_string_to_metric_families
 
-from effectgate import Conflict, Gate, InvalidValue, Policy, PolicyError
+from effectgate import Conflict, Gate, InvalidValue, JournalDamaged, Policy, PolicyError
 from effectgate.sidecar.observer import Observer
 from effectgate.sidecar.schema import SERVICE
 from effectgate.sidecar.server import Server
@@ -82,6 +83,17 @@ def test_a_bad_address_creates_nothing(tmp_path, listen):
 def test_a_bad_policy_stops_the_start(tmp_path, socket_path):
     with pytest.raises(PolicyError):
         Server(tmp_path / "gate.db", f"unix:{socket_path}", {"default": tmp_path / "none.toml"})
+    assert not socket_path.exists()
+
+
+def test_a_damaged_journal_stops_the_start_and_frees_the_address(start_sidecar, socket_path):
+    first = start_sidecar()
+    first.token()
+    first.server.stop()
+    with closing(sqlite3.connect(first.path)) as db, db:
+        db.execute("update journal set time = time + 1")
+    with pytest.raises(JournalDamaged):
+        start_sidecar(namespaces=())
     assert not socket_path.exists()
 
 
