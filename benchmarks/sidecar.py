@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from benchmarks import admission, echo
-from benchmarks.harness import Figure, Figures, refunds, take_turns, timed
+from benchmarks.harness import Contender, Figure, Figures, refunds, take_turns, timed
 from effectgate import Gate, Unreachable
 from effectgate.sidecar.tokens import TokenStore
 
@@ -115,7 +115,8 @@ def theirs(folder: Path, options: Options, callers: int) -> Load:
 
 
 def _figure(who: str, callers: int, load: Load) -> Figure:
-    return Figure(f"{callers:>3} callers, {who}: p50 {load.p50:,.0f} µs, p99 {load.p99:,.0f} µs", load.rate, "/s")  # fmt: skip
+    what = f"{callers:>3} callers, {who}: p50 {load.p50:,.0f} µs, p99 {load.p99:,.0f} µs"
+    return Figure(what, load.rate, "/s")
 
 
 def throughput(folder: Path, options: Options) -> Figures:
@@ -154,7 +155,7 @@ def lone(folder: Path) -> Figures:
             echo_server(),
             echo_server(folder),
         )
-        contenders = (
+        contenders: tuple[Contender, ...] = (
             stack.enter_context(admission.bare_commits(folder)),
             *(partial(echo.round_trips, server) for server in (bare, committing)),
             partial(admission.submit_alone, gate),

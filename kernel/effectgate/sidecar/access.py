@@ -116,9 +116,11 @@ class Inspector:
 
     def _notice(self, notice: Notice) -> Notice:
         command: Any = notice.command
-        fields = {name: self._argument(name, value) for name, value in command._asdict().items()}
         if not isinstance(command, c.Report):
-            return Notice(type(command)(**fields))
+            return Notice(type(command)(*map(self._argument, command._fields, command)))
+        check_id("run", command.run)
+        check_id("key", command.key)
+        _within("permit", command.permit, 2**63)
         if command.outcome is Outcome.PAUSED:
             value = b""
         elif command.outcome is Outcome.DONE or command.outcome in _ERRORS:
@@ -128,7 +130,7 @@ class Inspector:
                 raise InvalidValue("An error is recorded as a JSON string.")
         else:
             raise Forbidden("Only a person resolves a doubt, and only the gate lapses a lease.")
-        report = command._replace(digest=value_digest(value), by=None)
+        report = c.Report(*command[:4], value_digest(value))
         return Notice(report, value, None if self.caller.role is Role.ADMIN else self._owner)
 
     def _argument(self, name: str, value: Any) -> Any:
@@ -154,7 +156,7 @@ class Inspector:
                 return self._owner << OWNER_SHIFT | _within(name, value, 2**63) % (1 << OWNER_SHIFT)
             case "lease" | "timeout":
                 _within(name, value, checks.MAX_SECONDS * 1_000_000 + 1)
-            case "permit" | "after" | "ticket":
+            case "after" | "ticket":
                 _within(name, value, 2**63)
         return value
 

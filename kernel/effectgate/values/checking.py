@@ -34,7 +34,8 @@ def check_result(data: bytes) -> Any:
     """The value, unless it is not JSON or is past a limit."""
     if len(data) > MAX_BYTES:
         raise InvalidValue(f"result: {TOO_LARGE}")
-    with suppress(*_UNREADABLE):
+    try:
         encode_result(value := decode_result(data))
-        return value
-    raise InvalidValue("result: not JSON within the limits")
+    except _UNREADABLE:
+        raise InvalidValue("result: not JSON within the limits") from None
+    return value
