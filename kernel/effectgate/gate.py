@@ -25,7 +25,8 @@ from effectgate.views import Attempt, KindName, Permit, Tls
 P = ParamSpec("P")
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
-_NOT_A_FILE = re.compile(r"[a-z][a-z0-9+.-]*://|:memory:$|$")
+# A mistyped address must not open an empty local gate, which would release everything again.
+_NOT_A_FILE = re.compile(r"[a-z][a-z0-9+.-]*://|(?:unix|grpcs?):|[^/]*:\d+/?$|:memory:$|$", re.I)
 _SIDECARS = "unix:PATH, grpc://HOST:PORT or grpcs://HOST:PORT"
 
 

@@ -1,5 +1,6 @@
 """The `effectgate` command: a thin layer over the public API, one file per group of commands."""
 
+import os
 from importlib.metadata import version
 
 import click
@@ -59,3 +60,4 @@ def main() -> None:
       effectgate approve h0-5e1f09ab --set amount=500
       effectgate show ticket-42
     """
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its own lines repeat what an error says

@@ -1,7 +1,6 @@
 """`serve`."""
 
 import logging
-import os
 import re
 import signal
 from collections.abc import Sequence
@@ -106,8 +105,6 @@ def serve(
       effectgate serve --gate gate.db --policy policy.toml --listen unix:gate.sock
       effectgate serve --policy eu=eu.toml --policy us=us.toml --listen 127.0.0.1:7411
     """
-    # gRPC's own lines on stderr are not JSON. It reads this when it is imported.
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
         from effectgate.sidecar import limits, listening, observer, server
     except ModuleNotFoundError as error:

@@ -2,6 +2,7 @@
 
 import os
 import time
+import tomllib
 from collections.abc import Callable, Mapping
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -42,7 +43,7 @@ def load_policy(source: PolicySource) -> Policy:
         raise PolicyError(f"policy must be a path or a Policy, not {type(source).__name__}")
     policy = Policy.load(source)
     # An editor that is half way through saving must not switch the deny rules off.
-    if not policy.text.strip():
+    if not tomllib.loads(policy.text):
         raise PolicyError(f'{source}: the policy is empty. To ask about all, write default = "ask"')
     return policy
 

@@ -22,6 +22,10 @@ FINAL: dict[grpc.StatusCode, type[GateError]] = {
     grpc.StatusCode.INVALID_ARGUMENT: InvalidValue,
     grpc.StatusCode.UNIMPLEMENTED: Misuse,
 }
+_HINTS = {
+    "handshake": ". Check the authority that you trust (--tls-ca, or Tls(ca=...)).",
+    "Socket closed": ". A sidecar with TLS needs grpcs://, and maybe a client certificate.",
+}
 
 
 class Waiter(Protocol):
@@ -121,6 +125,7 @@ class Outbox:
         self._batches.clear()
         if isinstance(error, grpc.RpcError):
             self._cause = f"{error.code().name}: {error.details()}"
+            self._cause += next((hint for sign, hint in _HINTS.items() if sign in self._cause), "")
             if kind := FINAL.get(error.code()):
                 self.fail_all(kind, f"{self._owner.url}: {error.details()}")
         elif error is not None:
