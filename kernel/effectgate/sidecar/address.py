@@ -22,6 +22,10 @@ _OPTIONS = (
     ("grpc.http2.max_pings_without_data", 0),
 )
 
+# One channel that never connects. After the last has gone, gRPC shuts down on a thread of its own,
+# under a lock that a child forked at that moment would wait for forever.
+_idle: list[grpc.Channel] = []
+
 
 def is_loopback(host: str) -> bool:
     try:
@@ -74,6 +78,8 @@ class Address:
 
     def channel(self, flavour: Any) -> Any:
         """A new channel of `grpc` or `grpc.aio`."""
+        if not _idle:
+            _idle.append(grpc.insecure_channel(self._target, _OPTIONS))
         if self._pems is None:
             return flavour.insecure_channel(self._target, _OPTIONS)
         credentials = grpc.ssl_channel_credentials(*self._pems)

@@ -15,6 +15,7 @@ from effectgate.errors import Misuse, Unreachable
 from effectgate.sidecar import wire
 from effectgate.sidecar.address import Address
 from effectgate.sidecar.outbox import Outbox, Owner
+from effectgate.sidecar.streams import Streams
 
 CLOSED = "This Gate is closed. Open a new one."
 _LATE_SECONDS = 0.25
@@ -150,7 +151,7 @@ class LoopLink:
     """grpc.aio writes from the loop's own thread, at a third of the cost of handing over."""
 
     def __init__(self, owner: Owner, address: Address, on_end: Callable[[], object]) -> None:
-        self._owner, self._address = owner, address
+        self._owner, self.streams = owner, Streams(address)
         self.loop = asyncio.get_running_loop()
         self._outbox = Outbox(owner)
         self._wake: asyncio.Future[None] | None = None
@@ -193,8 +194,7 @@ class LoopLink:
         while True:
             while not self._outbox.jobs:
                 await self._sleep()
-            async with self._address.channel(grpc.aio) as channel:
-                call = channel.stream_stream(wire.METHOD)(metadata=self._address.metadata)
+            async with self.streams.open() as call:
                 writer = self.loop.create_task(self._write(call))
                 try:
                     error = await self._read(call)

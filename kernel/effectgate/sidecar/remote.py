@@ -13,6 +13,7 @@ from effectgate.sidecar import wire
 from effectgate.sidecar.address import Address
 from effectgate.sidecar.links import CLOSED, LoopLink, ThreadLink
 from effectgate.sidecar.schema import Envelope
+from effectgate.sidecar.streams import Streams, refuse_after_bad_fork
 
 
 class Remote:
@@ -24,6 +25,7 @@ class Remote:
         self._thread_link = ThreadLink(self, address)
         self._loop_links: dict[asyncio.AbstractEventLoop, LoopLink] = {}
         self._inherited: list[object] = []
+        self._paused: list[Streams] = []
         try:
             [self.namespace] = self.execute([service.query(service.namespace_of)])
         except BaseException:
@@ -31,6 +33,7 @@ class Remote:
             raise
 
     def execute(self, requests: Sequence[Request]) -> list[Any]:
+        refuse_after_bad_fork()
         return self._thread_link.execute(requests)
 
     def send(self, requests: Sequence[Request]) -> asyncio.Future[list[Any]]:
@@ -39,6 +42,7 @@ class Remote:
         if link is None:
             if self._is_closed:
                 raise Misuse(CLOSED)
+            refuse_after_bad_fork()
             link = LoopLink(self, self._address, lambda: self._loop_links.pop(loop, None))
             self._loop_links[loop] = link
         return link.send(requests)
@@ -75,8 +79,13 @@ class Remote:
     def before_fork(self) -> None:
         """gRPC's threads and sockets must not cross a fork."""
         self._thread_link.pause()
+        self._paused = [link.streams for link in list(self._loop_links.values())]
+        for streams in self._paused:
+            streams.pause()
 
     def after_fork(self, *, in_child: bool) -> None:
+        while self._paused:
+            self._paused.pop().resume()
         if in_child and not self._is_closed:
             # Kept, since finalising them would act on the parent's connections.
             self._inherited += self._thread_link, self._loop_links
