@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from contextvars import ContextVar
 from enum import Enum
 from hashlib import sha256
@@ -170,12 +169,9 @@ class Run:
         if isinstance(error, GeneratorExit):
             # A closing coroutine cannot await, and the collector may have interrupted a commit.
             self._session.owe(Notice(Finish(scope.attempt.id, clean=False)))
-        elif isinstance(error, Unreachable):
-            # Waiting would double the deadline, and hide an error that may say "has run".
+        elif isinstance(error, Unreachable | Forbidden):
+            # Asking now would fail too, a deadline later, and hide an error that may say "has run".
             self._session.owe(Notice(Finish(scope.attempt.id, clean=False)))
-        elif isinstance(error, Forbidden):
-            with suppress(Forbidden):
-                yield from reporting.end_attempt(self._session, scope.attempt, clean=False)
         else:
             clean = error is None and not scope.in_progress
             yield from reporting.end_attempt(self._session, scope.attempt, clean=clean)
