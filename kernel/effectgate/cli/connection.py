@@ -40,7 +40,7 @@ class Connection:
             return Gate(self.url, namespace=self.namespace, **self.sidecar_options())
         if self.token_file or self.tls_ca or self.tls_cert or self.tls_key:
             raise click.UsageError(
-                f"{self.url} is not unix:PATH or grpc://HOST:PORT, and --token-file and the TLS options are for a sidecar."
+                f"{self.url} is a path, and --token-file and the TLS options are for a sidecar."
                 " Write its address as unix:PATH or grpc://HOST:PORT."
             )
         return Gate(self.url, namespace=self.namespace, create=False)
