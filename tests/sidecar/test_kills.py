@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
 from api.support import ASK_REFUNDS, LONG, Outside, eventually
-from effectgate import Gate, Held, Policy, Refused, Stopped, Unreachable
+from effectgate import Gate, Held, InDoubt, Policy, Refused, Unreachable
 from effectgate.sidecar.tokens import TokenStore
 
 KILLS, THREADS, TASKS = 100, 4, 8
@@ -81,11 +81,11 @@ class Load:
         asyncio.run(main())
 
     def charge_with_a_short_deadline(self):
-        """Gives up while the sidecar is down, and tries the same order again in a new run."""
+        """Gives up while the sidecar is down, and tries the same run again."""
         order = 0
-        for number in itertools.takewhile(lambda _: not self.stop.is_set(), itertools.count()):
+        while not self.stop.is_set():
             try:
-                with suppress(Stopped), self.hasty.run(run := f"hasty{number}"):
+                with suppress(InDoubt), self.hasty.run(run := f"hasty{order}"):
                     self.receipts.append((f"h{order}", self.charge_hastily(f"h{order}", run)))
                 order += 1
             except Unreachable:
@@ -130,7 +130,7 @@ def test_a_hundred_kills_lose_no_verdict_and_repeat_no_effect(tmp_path, socket_p
 
         for _ in range(KILLS):
             # Each server has to have served threads or tasks, and a person, before it dies.
-            receipts, decisions = len(load.receipts) + TASKS, len(load.decisions)
+            receipts, decisions = len(load.receipts) + 2 * TASKS, len(load.decisions)
             eventually(
                 lambda receipts=receipts, decisions=decisions: (
                     any(each.done() for each in running)
@@ -138,7 +138,7 @@ def test_a_hundred_kills_lose_no_verdict_and_repeat_no_effect(tmp_path, socket_p
                 )
             )
             assert not [each.result() for each in running if each.done()]
-            time.sleep(pauses.uniform(0, 0.02))
+            time.sleep(pauses.uniform(0, 0.05))
             os.kill(server, signal.SIGKILL)
             server = int(servers.stdout.readline())
 
@@ -148,6 +148,7 @@ def test_a_hundred_kills_lose_no_verdict_and_repeat_no_effect(tmp_path, socket_p
         with Gate(url, token=approver) as onlooker:
             # What the hasty caller still owes is sent in the background.
             eventually(lambda: all(is_recorded(onlooker, line) for line in hasty_lines(outside)))
+            eventually(lambda: not onlooker.doubts())
         for gate in gates:
             with suppress(Unreachable):
                 gate.close()
@@ -167,16 +168,16 @@ def test_a_hundred_kills_lose_no_verdict_and_repeat_no_effect(tmp_path, socket_p
             stored = journal.lookup_hold(hold.id)
             assert (stored.state, stored.by) == (load.decisions[hold.id], "dana")
             assert journal.lookup(hold.run, hold.key).result == load.refunded.get(hold.id)
-        assert journal.pending() == []
-        assert [effect for effect in journal.doubts() if not effect.run.startswith("hasty")] == []
-        audit, doubts = journal.verify(), len(journal.doubts())
+        assert (journal.pending(), journal.doubts()) == ([], [])
+        audit = journal.verify()
     assert audit.effects >= len(charges) + len(load.holds)
+    assert audit.records < 100 * audit.effects  # retries must not multiply
     with capsys.disabled():
         print(
             f"\n{KILLS} kills in {time.monotonic() - start:.0f} s: {len(load.receipts):,} results"
             f" and {len(load.decisions):,} decisions acknowledged, none lost; {len(seen):,}"
-            f" effects, none twice; {load.gave_up} calls past their deadline, {doubts} left in"
-            f" doubt; {audit.records:,} records verify"
+            f" effects, none twice; {load.gave_up} calls past their deadline;"
+            f" {audit.records:,} records verify"
         )
 
 

@@ -177,8 +177,12 @@ class Session:
 
     def _make_good(self, requests: Sequence[Request | Scan]) -> None:
         """These may or may not have committed, and their caller will not hear which."""
+        # Owing again what is still owed would double the debt with each late answer.
+        owed = set(map(id, list(self._owed))) if requests else set()
         for request in requests:
             match request:
+                case _ if id(request) in owed:
+                    pass
                 case Submission(take=True):
                     names = request.run, request.key, request.attempt, request.ticket
                     self.owe(Query(service.hand_back, names, writes=True))
