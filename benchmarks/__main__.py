@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from benchmarks import admission, sidecar, whole_call
+from benchmarks import admission, langgraph_turns, sidecar, whole_call
 from benchmarks.harness import Figures
 
 BENCHMARKS: dict[str, Callable[..., Figures]] = {
@@ -18,6 +18,7 @@ BENCHMARKS: dict[str, Callable[..., Figures]] = {
     "long-run": whole_call.long_run,
     "concurrent": admission.concurrent,
     "batch": admission.batch,
+    "langgraph": langgraph_turns.added_time,
     "sidecar-lone": sidecar.lone,
     "sidecar": sidecar.throughput,
 }

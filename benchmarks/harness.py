@@ -28,7 +28,7 @@ class Figure:
 
     @property
     def is_met(self) -> bool:
-        return (self.at_least or 0) <= self.value <= (self.at_most or self.value)
+        return (self.at_least or self.value) <= self.value <= (self.at_most or self.value)
 
     def __str__(self) -> str:
         digits = 2 if self.unit == "x" or self.value < 10 else 0
