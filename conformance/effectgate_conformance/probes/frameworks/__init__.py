@@ -1,0 +1,1 @@
+"""One module for each framework, found by its place here. Each is a `wiring.Wiring`."""
