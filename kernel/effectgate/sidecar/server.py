@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any, Self
@@ -30,6 +30,7 @@ from effectgate.sidecar.tokens import TokenStore
 
 MAX_MESSAGE_BYTES = 64 << 20
 GRACE_SECONDS = 10.0
+_ANNOUNCE_SECONDS = 2.0
 # Calls that have arrived and not yet been seated or refused.
 _MAX_QUEUED_CALLS = 4096
 _OPTIONS = {
@@ -46,11 +47,34 @@ _OPTIONS = {
 
 
 class _Health(health.HealthServicer):
+    def __init__(self) -> None:
+        super().__init__()
+        self._told_serving: set[object] = set()
+
     def Watch(self, request: Any, context: Any, send_response_callback: Any = None) -> Any:
         # The library remembers every name that it is asked about, and anyone may ask.
         if request.service not in ("", SERVICE):
             request.service = "unknown"
-        return super().Watch(request, context, send_response_callback)
+        return self._noting(super().Watch(request, context), context)
+
+    def _noting(self, responses: Iterator[Any], watcher: object) -> Iterator[Any]:
+        try:
+            for response in responses:
+                is_serving = response.status == health_pb2.HealthCheckResponse.SERVING
+                if is_serving:
+                    self._told_serving.add(watcher)
+                yield response  # gRPC comes back here once it has sent it
+                if not is_serving:
+                    self._told_serving.discard(watcher)
+        finally:
+            self._told_serving.discard(watcher)
+
+    def announce_shutdown(self) -> None:
+        """Watchers hear of it before their streams are cut."""
+        self.enter_graceful_shutdown()
+        deadline = time.monotonic() + _ANNOUNCE_SECONDS
+        while self._told_serving and time.monotonic() < deadline:
+            time.sleep(0.005)
 
 
 class Server:
@@ -163,7 +187,7 @@ class Server:
             return
         log(logging.INFO, "stopping")
         deadline = time.monotonic() + GRACE_SECONDS
-        self._health.enter_graceful_shutdown()
+        self._health.announce_shutdown()
         self._grpc.stop(GRACE_SECONDS)
         self._stopping.set()
         self._batches.drain()
