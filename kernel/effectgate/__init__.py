@@ -1,5 +1,6 @@
 """An admission kernel for the side effects of AI agents."""
 
+from effectgate.client.hosting import Host
 from effectgate.client.scope import Run, current_permit
 from effectgate.errors import (
     Blocked,
@@ -57,6 +58,7 @@ __all__ = [
     "Held",
     "Hold",
     "HoldChange",
+    "Host",
     "InDoubt",
     "InvalidValue",
     "JournalDamaged",

@@ -14,6 +14,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, overload
 
 from effectgate.client import checks, deciding, reporting, submitting
 from effectgate.client.decorator import KeyFunction, Tool, gated
+from effectgate.client.hosting import Host
 from effectgate.client.scope import Parent, Run, Scope, Within, current
 from effectgate.client.session import Distant, Session, Steps
 from effectgate.engine.book import Book
@@ -152,12 +153,14 @@ class Gate:
         """
         return Run(self._session, id, parent, timeout, wait, keeps_alive=self)
 
-    def within(self, attempt: Attempt, permit: Permit | None = None) -> Within:
+    def within(
+        self, attempt: Attempt, permit: Permit | None = None, *, host: Host | None = None
+    ) -> Within:
         """For adapters: run a block in an attempt, as the body of `permit`'s effect if given."""
         submitting.attempt_id(self._session, attempt)
 
         def make_scope() -> Scope:
-            scope = Scope(attempt, 0.0, current.get(), set(), {})
+            scope = Scope(attempt, 0.0, current.get(), set(), {}, host=host)
             return scope if permit is None else scope.in_body_of(permit)
 
         return Within(make_scope)

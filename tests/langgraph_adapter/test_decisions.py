@@ -18,7 +18,7 @@ def test_nothing_of_a_turn_runs_until_its_hold_is_approved(gate, tools, world, r
     assert world == []
     assert (request["name"], request["hold_id"]) == ("refund", hold.id)
     assert paused["__interrupt__"][0].value["review_configs"] == [
-        {"action_name": "refund", "allowed_decisions": ["approve", "edit", "reject"]}
+        {"action_name": "refund", "allowed_decisions": ["approve", "edit", "reject", "respond"]}
     ]
     done = run(agent, resume(paused, "approve"))
     assert world == [MAILED, REFUNDED, ("mail", "bo")]

@@ -36,19 +36,18 @@ def test_middleware_after_the_gate_is_refused(gate, tools, later):
 
 def test_guard_refuses_what_it_cannot_gate(gate, tools, tmp_path):
     plain = StateGraph(MessagesState).add_node("a", lambda _: {}).add_edge(START, "a").compile()
-    for graph in plain, unguarded(tools), object():
-        with pytest.raises(Misuse, match="takes a graph from create_agent"):
-            guard(graph, gate)
+    with pytest.raises(Misuse, match="takes a compiled graph"):
+        guard(plain.builder, gate)
+    with pytest.raises(Misuse, match="list of the names"):
+        guard(plain, gate, ungated="search")
     with pytest.raises(Misuse, match="guarded already"):
         guard(gated_agent(gate, tools), gate)
     with Gate(tmp_path / "other.db") as other, pytest.raises(Misuse, match="different gates"):
         guard(unguarded(tools, GateMiddleware(other)), gate)
 
 
-@pytest.mark.parametrize("is_guarded", [True, False])
-def test_nested_agent_is_refused(gate, tools, world, is_guarded):
-    inner = unguarded(tools, GateMiddleware(gate))
-    inner = guard(inner, gate) if is_guarded else inner
+def test_guarded_agent_inside_another_is_refused(gate, tools, world):
+    inner = guard(unguarded(tools, GateMiddleware(gate)), gate)
 
     @tool
     def delegate() -> None:
@@ -72,7 +71,7 @@ def test_tool_added_at_run_time_is_refused(gate, tools, world):
 
 def test_hold_without_a_checkpointer_is_refused_and_withdrawn(gate, tools, world, run):
     agent = gated_agent(gate, tools, [MAIL], [call("ask_mail", to="bo")], checkpointer=None)
-    with pytest.raises(Misuse, match="Give create_agent a checkpointer"):
+    with pytest.raises(Misuse, match=r"cannot pause.*a checkpointer"):
         run(agent, GO, None)
     assert (world, gate.pending()) == ([("mail", "ann")], [])
 

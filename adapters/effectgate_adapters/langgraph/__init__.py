@@ -7,6 +7,8 @@ agent = guard(agent, gate)
 try:
     from effectgate_adapters.langgraph.guarding import guard
     from effectgate_adapters.langgraph.middleware import GateMiddleware
+    from effectgate_adapters.langgraph.tool_node import gated_tool_node
+    from effectgate_adapters.langgraph.waking import Waker
 except ModuleNotFoundError as error:
     if not (error.name or "").startswith(("langchain", "langgraph")):
         raise
@@ -15,4 +17,4 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from error
 
-__all__ = ["GateMiddleware", "guard"]
+__all__ = ["GateMiddleware", "Waker", "gated_tool_node", "guard"]

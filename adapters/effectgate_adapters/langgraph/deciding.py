@@ -7,12 +7,13 @@ from typing import Any
 
 from langgraph.types import Command, Interrupt
 
-from effectgate import Hold, InvalidValue, Misuse
+from effectgate import Forbidden, Hold, InvalidValue, Misuse
 from effectgate_adapters._steps import Steps, ask
 from effectgate_adapters.langgraph.arguments import checked
 from effectgate_adapters.langgraph.invocation import Invocation
 from effectgate_adapters.langgraph.pausing import hold_ids, is_ours
-from effectgate_adapters.langgraph.turns import KEY_PREFIX
+from effectgate_adapters.langgraph.places import is_tool_key
+from effectgate_adapters.langgraph.results import RESPONSE
 
 Decision = Mapping[str, Any]
 Named = list[tuple[str, Decision]]  # each with its hold's id
@@ -36,7 +37,13 @@ def record_decisions(
             raise Misuse(f"Hold {hold.id} belongs to another thread. Nothing was decided.")
         recordings.append(_recording(invocation, hold, decision))
     for record in recordings:  # only once all of them are known to be well formed
-        yield from record()
+        try:
+            yield from record()
+        except Forbidden as error:
+            raise Forbidden(
+                f"{error} To decide by resume, pass guard(..., approver=) a Gate with an approver's"
+                " token. Or decide from outside, and invoke the graph with None."
+            ) from error
     left = replace(command, resume=rest)
     return left if rest is not None or left.update or left.goto else None
 
@@ -94,7 +101,7 @@ def _named(decisions: list[Decision], holds: list[str]) -> Named:
 
 
 def _recording(invocation: Invocation, hold: Hold, decision: Decision) -> Callable[[], Steps[Hold]]:
-    gate, by = invocation.gate, decision.get("by", "langgraph")
+    gate, by = invocation.approver, decision.get("by", "langgraph")
     # An approval that also carries arguments was meant as an edit.
     allowed = {
         "type",
@@ -117,10 +124,18 @@ def _recording(invocation: Invocation, hold: Hold, decision: Decision) -> Callab
             return partial(ask, gate.approve, hold.id, by=by, args=args)
         case "reject":
             return partial(ask, gate.reject, hold.id, by=by, reason=decision.get("message"))
+        case "respond":
+            if not is_tool_key(hold.key):
+                raise Misuse(f"{hold.tool} is a function, with no model to respond to. Reject it.")
+            if not isinstance(text := decision.get("message"), str):
+                raise Misuse('A response needs "message": the text that the model gets.')
+            return partial(ask, gate.reject, hold.id, by=by, reason=RESPONSE + text)
         case "reuse":
             return partial(ask, gate.reuse, hold.id, by=by)
         case other:
-            raise Misuse(f"A decision's type is approve, edit, reject or reuse, not {other!r}.")
+            raise Misuse(
+                f"A decision's type is approve, edit, reject, respond or reuse, not {other!r}."
+            )
 
 
 def _edited(invocation: Invocation, hold: Hold, action: Any) -> Mapping[str, Any]:
@@ -131,5 +146,5 @@ def _edited(invocation: Invocation, hold: Hold, action: Any) -> Mapping[str, Any
     # Validation would put a default in the place of a value that the person saw and left out.
     if missing := sorted(hold.args.keys() - args.keys()):
         raise InvalidValue(f"An edit gives every argument, and this one lacks {missing}.")
-    tool = invocation.tools.get(hold.tool) if hold.key.startswith(KEY_PREFIX) else None
+    tool = invocation.tools.get(hold.tool) if is_tool_key(hold.key) else None
     return args if tool is None else checked(tool, args)

@@ -12,6 +12,7 @@ from effectgate_adapters._steps import Steps, ask
 from effectgate_adapters.langgraph import pausing, results
 from effectgate_adapters.langgraph.deciding import record_decisions
 from effectgate_adapters.langgraph.invocation import Invocation
+from effectgate_adapters.langgraph.places import is_tool_key, step_of
 from effectgate_adapters.langgraph.turns import KEY_PREFIX, latest_turn
 
 ReadState = Callable[[RunnableConfig], Steps[StateSnapshot]]
@@ -28,14 +29,21 @@ def enter(
     # Listed before the checkpoint is read, so that another worker's new hold is not among them.
     holds = yield from ask(invocation.gate.pending, invocation.run)
     snapshot = yield from read_state(config)
-    if isinstance(input, Command) and input.resume is not None:
+    is_addressed = bool(config["configurable"].get("checkpoint_id"))
+    is_resume = isinstance(input, Command) and input.resume is not None
+    if is_resume:
         input = yield from record_decisions(invocation, input, snapshot.interrupts, allow_unnamed)
-    turn = latest_turn(snapshot.values.get("messages", []))
+        if input is None and is_addressed:
+            input = Command(resume={})  # None would fork the checkpoint
+    turn = latest_turn(snapshot.values.get("messages", []) if invocation.is_agent else [])
     wanted = {member.key for member in turn.unanswered}
     starts_afresh = _starts_afresh(input, config, snapshot)
-    yield from _refuse_to_pass_unknown_outcomes(invocation, wanted, starts_afresh)
+    is_left = starts_afresh or (is_addressed and not is_resume)
+    step = None if is_left else snapshot.config["configurable"].get("checkpoint_id")
+    yield from _refuse_to_pass_unknown_outcomes(invocation, wanted, step, starts_afresh)
     # Left behind by time travel or update_state, a hold would stop the thread until it expired.
     stale = [hold.key for hold in holds if hold.key.startswith(KEY_PREFIX)]
+    stale += [hold.key for hold in holds if step_of(hold.key) not in (None, step)]
     for key in stale + [member.key for member in turn.members]:
         if key not in wanted:
             yield from invocation.withdraw(key)
@@ -47,6 +55,8 @@ def enter(
     for hold in holds:
         if hold.id in asked and hold.run == invocation.run:
             yield from invocation.withdraw(hold.key)
+    if not invocation.is_agent or not isinstance(input, Mapping):
+        return input
     # New input discards the results of an unfinished step, which this reading leaves out.
     return (yield from _abandon_turn(invocation, input, (yield from read_state(snapshot.config))))
 
@@ -55,11 +65,11 @@ def _starts_afresh(input: Any, config: RunnableConfig, snapshot: StateSnapshot) 
     """LangGraph ignores the input of a run that it has met before, and resumes it."""
     run_id = config.get("metadata", {}).get("run_id")
     is_retry = run_id is not None and run_id == (snapshot.metadata or {}).get("run_id")
-    return isinstance(input, Mapping) and not is_retry
+    return not (input is None or isinstance(input, Command) or is_retry)
 
 
 def _refuse_to_pass_unknown_outcomes(
-    invocation: Invocation, open_keys: set[str], starts_afresh: bool
+    invocation: Invocation, open_keys: set[str], step: str | None, starts_afresh: bool
 ) -> Steps[None]:
     """Only a resumed turn stops at such a call. Past it, the model could repeat it reworded."""
     gate, run = invocation.gate, invocation.run
@@ -68,8 +78,11 @@ def _refuse_to_pass_unknown_outcomes(
         if effect is not None and (effect.state, effect.kind) == ("running", "once"):
             raise Blocked(f"{effect.tool} is still running. Send the message again later.", effect)
     for effect in (yield from ask(gate.doubts, run)):
-        is_passed = starts_afresh or effect.key not in open_keys
-        if is_passed and effect.kind == "once" and effect.key.startswith(KEY_PREFIX):
+        if effect.key.startswith(KEY_PREFIX):
+            is_passed = starts_afresh or effect.key not in open_keys
+        else:
+            is_passed = is_tool_key(effect.key) and step_of(effect.key) != step
+        if is_passed and effect.kind == "once":
             raise InDoubt(f"The thread cannot go on: {pausing.describe_doubt(effect)}", effect)
 
 

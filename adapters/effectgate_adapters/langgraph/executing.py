@@ -1,7 +1,6 @@
 """One tool call, from asking for its permit to the message that the model gets."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, cast
 
@@ -9,36 +8,42 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from effectgate import Blocked, Effect, Held, InvalidValue, Misuse, Permit, Verdict
+from effectgate import Blocked, Call, Effect, Held, InvalidValue, Misuse, Permit, Verdict
 from effectgate_adapters._steps import Step, Steps, ask
 from effectgate_adapters.langgraph import lineage, pausing, results
-from effectgate_adapters.langgraph.admitting import admit
+from effectgate_adapters.langgraph.admitting import Batch
 from effectgate_adapters.langgraph.arguments import checked
 from effectgate_adapters.langgraph.body import Body
-from effectgate_adapters.langgraph.invocation import invocation_of
+from effectgate_adapters.langgraph.releasing import Release
 from effectgate_adapters.langgraph.results import Result
-from effectgate_adapters.langgraph.turns import latest_turn
 
 Handler = Callable[[ToolCallRequest], Any]
 Arguments = Mapping[str, Any]
 
 
-def execute(request: ToolCallRequest, handler: Handler) -> Steps[Result]:
+def execute(
+    batch: Batch, position: int, request: ToolCallRequest, handler: Handler
+) -> Steps[Result]:
     if request.tool is None:  # ToolNode runs nothing, and tells the model which tools there are
         return cast(Result, (yield Step(partial(handler, request), partial(handler, request))))
-    return (yield from Execution(request, request.tool, handler).steps())
+    return (yield from Execution(batch, position, request, request.tool, handler).steps())
 
 
 class Execution:
-    def __init__(self, request: ToolCallRequest, tool: BaseTool, handler: Handler) -> None:
+    def __init__(
+        self,
+        batch: Batch,
+        position: int,
+        request: ToolCallRequest,
+        tool: BaseTool,
+        handler: Handler,
+    ) -> None:
         self._request, self._tool, self._handler = request, tool, handler
-        self._config = request.runtime.config
-        self._invocation = invocation_of(self._config)
+        self._batch, self._position = batch, position
+        self._invocation, self._turn = batch.invocation, batch.turn
         self._gate, self._run = self._invocation.gate, self._invocation.run
-        self._turn = latest_turn(request.state["messages"])
-        self._position = self._invocation.tasks.position(self._config)
         self._fingerprints: list[str] = []
-        if request.tool_call["name"] not in self._invocation.tools:
+        if request.tool_call["name"] not in batch.tools:
             raise Misuse(
                 f"{tool.name} was added while the agent ran, so its turn was admitted without it."
                 " Pass every tool to create_agent, and let middleware narrow the list."
@@ -54,34 +59,37 @@ class Execution:
         try:
             # The graph may have been steered past after_model, or the turn changed since.
             if self._turn.group not in self._invocation.admitted:
-                yield from admit(self._invocation, self._request.state, self._turn)
+                yield from self._batch.admit()
             proposed = checked(self._tool, call["args"])
         except InvalidValue as error:
             return (yield from self._give_up(f"{error}. Correct the arguments and call it again."))
-        self._fingerprints.append(lineage.fingerprint(call["name"], proposed))
-        effect = yield from self._lookup()
-        for given, args in self._spellings(proposed, effect):
-            # The gate compares what validation makes of them with what it admitted.
-            verdict = yield from self._submit(args)
-            if verdict.permit is not None and verdict.permit.edited:
-                yield from ask(self._gate.pause, verdict.permit)
-            elif verdict.reason != "mismatch":
-                self._fingerprints.append(lineage.fingerprint(call["name"], args))
-                if verdict.permit is None:
-                    return (yield from self._answer(verdict))
-                return (yield from self._perform(verdict.permit, given, effect))
-        why = "the tool would not get exactly the arguments that were approved."
-        return (yield from self._give_up(why))
+        effect = None
+        verdict = yield from self._submit(proposed)
+        given, permit = call["args"], verdict.permit
+        if verdict.reason == "mismatch" or (permit is not None and permit.edited):
+            # It was edited, or has a default that is new each time.
+            if permit is not None:
+                yield from ask(self._gate.pause, permit)
+            effect = yield from self._lookup()
+            if effect is None or (readmitted := (yield from self._submit_as(effect))) is None:
+                why = "the tool would not get exactly the arguments that were approved."
+                return (yield from self._give_up(why))
+            given, verdict = effect.args, readmitted
+        if verdict.permit is None:
+            return (yield from self._answer(verdict))
+        return (yield from self._perform(verdict.permit, given, effect))
 
-    def _spellings(
-        self, proposed: Arguments, effect: Effect | None
-    ) -> Iterator[tuple[Arguments, Arguments]]:
-        """Inputs that may give the tool the admitted arguments, each with what it does give."""
-        if effect is None or not effect.edited:
-            yield self._call["args"], proposed
-        if effect is not None:  # edited, or with a default that is new each time
-            with suppress(InvalidValue):
-                yield effect.args, checked(self._tool, effect.args)
+    def _submit_as(self, effect: Effect) -> Steps[Verdict | None]:
+        """The gate compares what validation makes of the admitted arguments with themselves."""
+        try:
+            args = checked(self._tool, effect.args)
+        except InvalidValue:
+            return None
+        verdict = yield from self._submit(args)
+        if verdict.permit is not None and verdict.permit.edited:
+            yield from ask(self._gate.pause, verdict.permit)
+            return None
+        return None if verdict.reason == "mismatch" else verdict
 
     def _lookup(self) -> Steps[Effect | None]:
         return ask(self._gate.lookup, self._run, self._key)
@@ -94,43 +102,25 @@ class Execution:
         return results.given_up(self._call, effect, why)
 
     def _submit(self, args: Arguments) -> Steps[Verdict]:
-        state, name = self._request.state, self._call["name"]
-        seen = lineage.seen_keys(state, lineage.newly_seen(state), name, args)
-
-        def submit(patience: float = 0) -> Steps[Verdict]:
-            return ask(
-                self._gate.submit, self._run, self._key, name, args, seen=seen, patience=patience,
-                attempt=self._invocation.attempt, group=self._turn.group,
-            )  # fmt: skip
-
-        verdict = yield from submit()
-        while verdict.reason == "order" and verdict.blocker is not None:
-            if not (yield from self._let_pass(verdict.blocker)):
-                break
-            before, verdict = verdict.blocker, (yield from submit())
-            if verdict.blocker is not None and verdict.blocker.key == before.key:
-                break
-        if verdict.kind in ("waiting", "running") and verdict.hold is None:
-            verdict = yield from submit(patience=self._gate.patience)  # for another worker
-        return verdict
+        batch, name = self._batch, self._call["name"]
+        self._fingerprints.append(fingerprint := lineage.fingerprint(name, args))
+        call = Call(self._key, name, args, seen=batch.seen(fingerprint))
+        release = Release(self._invocation, batch.place, call, batch.parent, self._turn.group)
+        return release.of_member(self._let_pass)
 
     def _let_pass(self, blocker: Effect) -> Steps[bool]:
-        """Wait for the task of a call that comes first. False if it never started."""
-        tasks, keys = self._invocation.tasks, [member.key for member in self._turn.unanswered]
-        if blocker.key in keys:
-            first = keys.index(blocker.key)
-            if first > self._position:  # reordered since it was admitted: waiting could deadlock
-                yield from self._invocation.withdraw(blocker.key)
-                return True
+        """Wait for a call of this turn that comes first. False if `blocker` is no such call."""
+        keys = [member.key for member in self._turn.unanswered]
+        if blocker.key not in keys:
+            if blocker.key in (member.key for member in self._turn.members):
+                yield from self._invocation.withdraw(blocker.key)  # answered by other middleware
+            return False
+        # One that now comes later was reordered since it was admitted: waiting could deadlock.
+        if (first := keys.index(blocker.key)) < self._position and self._batch.is_agent:
             # Those between as well, or a turn of n calls would take n * n submits.
-            for position in range(first, self._position):
-                ending = tasks.ending(self._config, position)
-                if position == first or ending.running():
-                    yield from tasks.wait_for(self._config, position, self._gate.patience)
-            if not (ending := tasks.ending(self._config, first)).done():
-                return False
-            if not ending.result():
-                pausing.park()
+            place, positions = self._batch.place, range(first, self._position)
+            if not (yield from self._invocation.barrier.wait_for_sends(place, positions)):
+                place.park()
         # If other middleware answered or removed it, nobody is going to submit it.
         yield from self._invocation.withdraw(blocker.key)
         return True
@@ -139,21 +129,22 @@ class Execution:
         pausing.raise_if_fenced(verdict)
         effect = verdict.effect
         if verdict.kind == "refused" or effect is None:
-            return results.error_message(self._call, verdict.message)
+            return results.refusal(self._call, verdict)
         if verdict.kind == "replayed":
+            self._batch.place.restore_counters(self._key)
             if effect.result_json is not None:
-                return self._told(results.unpack(verdict.result, self._call), effect)
+                return self._told(results.unpack(verdict.result, self._call), effect, effect.kind)
             message = results.error_message(self._call, verdict.message)
             message.status = "success" if effect.error is None else "error"
-            return self._told(message, effect)
+            return self._told(message, effect, effect.kind)
         if verdict.hold is not None:
-            yield from pausing.pause_for_holds(self._invocation, [verdict.hold])
+            yield from self._batch.pause([verdict.hold])
         if effect.state == "in_doubt":
             yield from pausing.pause_for_doubt(self._invocation, effect)
         raise Blocked(verdict.message, effect)
 
     def _perform(self, permit: Permit, given: Arguments, effect: Effect | None) -> Steps[Result]:
-        body = Body(self._invocation, permit, self._tool)
+        body = Body(self._invocation, permit, self._tool, self._batch)
         call = self._request.tool_call.copy()
         call["args"] = dict(given)
         run = partial(
@@ -162,31 +153,32 @@ class Execution:
         try:
             result = yield Step(run, run)
         except Held as held:  # by a gated function in the tool's body
-            yield from pausing.pause_for_holds(self._invocation, [held.hold])
+            yield from self._batch.pause([held.hold])
         except Exception:
             yield from self._stop_if_in_doubt(body)
             raise
         finally:
             yield from body.close()
         yield from self._stop_if_in_doubt(body)
-        return self._told(result, effect or (yield from self._lookup()))
+        return self._told(result, effect, permit.kind)
 
     def _stop_if_in_doubt(self, body: Body) -> Steps[None]:
         effect = (yield from self._lookup()) if body.error is not None else None
         if effect is not None and effect.state == "in_doubt":
             yield from pausing.pause_for_doubt(self._invocation, effect)
 
-    def _told(self, result: Result, effect: Effect | None) -> Result:
+    def _told(self, result: Result, effect: Effect | None, kind: str) -> Result:
         """The result as the model gets it: with word of an edit, and a receipt."""
+        keys = lineage.known_through(self._key, effect)
+        if kind == "once" and not self._batch.is_outermost_agent:
+            for fingerprint in self._fingerprints:
+                self._invocation.note_seen(self._batch.place, fingerprint, keys)
 
         def annotate(message: ToolMessage) -> ToolMessage:
             if effect is not None and effect.edited:
                 message = results.with_edit_notice(message, effect)
-            if effect is None or effect.kind != "once":
+            if kind != "once":
                 return message
-            keys, hold = [self._key], effect.hold
-            if hold and hold.state == "reused" and hold.twin_of and hold.twin_of[0] == self._run:
-                keys.append(hold.twin_of[1])
             return lineage.with_receipt(message, keys, self._fingerprints)
 
         return cast(Result, results.change_answer(result, self._call["id"], annotate))

@@ -1,64 +1,90 @@
 """guard: each invocation of a graph is one attempt at the run that its thread id names."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 from uuid import uuid4
 
-from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
-from langgraph.graph.state import CompiledStateGraph
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables.config import merge_configs
+from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolNode
+from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
 
 from effectgate import Gate, Misuse
 from effectgate_adapters._steps import Step, Steps, ask, drive, drive_async
+from effectgate_adapters.langgraph.barrier import Barrier
+from effectgate_adapters.langgraph.branches import SUBMIT_KEY, watching
 from effectgate_adapters.langgraph.entering import enter
-from effectgate_adapters.langgraph.invocation import CONFIG_KEY, NESTED, Invocation, invocation_of
+from effectgate_adapters.langgraph.functions import Functions
+from effectgate_adapters.langgraph.invocation import CONFIG_KEY, Invocation
+from effectgate_adapters.langgraph.middleware import GateMiddleware
 from effectgate_adapters.langgraph.shapes import gated_tools_node
+from effectgate_adapters.langgraph.tripwire import Tripwire
 
-Graph = TypeVar("Graph", bound=CompiledStateGraph[Any, Any, Any, Any])
+Graph = TypeVar("Graph", bound=Pregel[Any, Any, Any, Any])
+_NESTED = (
+    "A guarded graph cannot run inside another graph or as a tool. Guard only the outermost graph:"
+    " the ones inside it inherit its guard."
+)
+_END = object()
 
 
-def guard(graph: Graph, gate: Gate, *, allow_unnamed: bool = False) -> Graph:
-    """A copy of an agent that has GateMiddleware, to invoke in its place.
+def guard(
+    graph: Graph,
+    gate: Gate,
+    *,
+    allow_unnamed: bool = False,
+    ungated: Iterable[str] = (),
+    approver: Gate | None = None,
+) -> Graph:
+    """A copy of the outermost compiled graph or entrypoint, to invoke in its place.
 
-    It records decisions, writes checkpoints before each step, and releases nothing to an invocation
-    that has ended. `allow_unnamed` accepts an approval that names neither its interrupt nor its
-    hold, at the risk that one sent twice approves the next call unseen.
+    It records decisions, keeps effects back while a branch pauses, and releases nothing to an
+    invocation that has ended. `ungated` names the tools that may run without a permit. Decisions
+    are recorded through `approver`, if given. `allow_unnamed` accepts an approval that names
+    neither its interrupt nor its hold, at the risk that one sent twice approves the next unseen.
     """
+    if not isinstance(graph, Pregel):
+        raise Misuse("guard takes a compiled graph or an entrypoint. Call .compile() first.")
     if isinstance(graph, GuardedGraph):
         raise Misuse("This graph is guarded already.")
-    node = gated_tools_node(graph, gate)
+    if not isinstance(gate, Gate) or not isinstance(approver, Gate | None):
+        raise Misuse("guard takes a Gate as its gate, and as its approver.")
+    names = frozenset(ungated)
+    if isinstance(ungated, str) or not all(isinstance(name, str) for name in names):
+        raise Misuse('ungated is a list of the names of tools, as in ungated=["search"].')
+    for _, inner in graph.get_subgraphs(recurse=True):
+        if isinstance(inner, GuardedGraph):
+            raise Misuse(_NESTED)
+        if isinstance(inner, Pregel):
+            gated_tools_node(inner.nodes, gate, GateMiddleware)
+    is_agent = gated_tools_node(graph.nodes, gate, GateMiddleware) is not None
+    nodes = [node.bound for node in graph.nodes.values() if isinstance(node.bound, ToolNode)]
+    tools = {name: tool for node in nodes for name, tool in node.tools_by_name.items()}
+    settings = _Settings(gate, approver or gate, tools, is_agent, names, allow_unnamed)
     attributes = {name: value for name, value in vars(graph).items() if name != "__orig_class__"}
-    watched = graph.nodes["tools"].copy({"bound": _WatchedTools(node)})
-    attributes["nodes"] = {**graph.nodes, "tools": watched}
-    return cast(Graph, GuardedGraph(guarded=_Settings(gate, node, allow_unnamed), **attributes))
+    return cast(Graph, _guarded_class(type(graph))(guarded=settings, **attributes))
 
 
 @dataclass(frozen=True)
 class _Settings:
     gate: Gate
-    node: ToolNode
+    approver: Gate
+    tools: Mapping[str, BaseTool]
+    is_agent: bool
+    ungated: frozenset[str]
     allow_unnamed: bool
 
 
-class _WatchedTools(Runnable[Any, Any]):
-    """Sees a tool task end even when other middleware answers it and the gate never hears of it."""
-
-    def __init__(self, node: ToolNode) -> None:
-        self._node, self.name = node, node.name
-
-    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        with invocation_of(config or {}).tasks.running(config or {}):
-            return self._node.invoke(input, config, **kwargs)
-
-    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        with invocation_of(config or {}).tasks.running(config or {}):
-            return await self._node.ainvoke(input, config, **kwargs)
+@cache
+def _guarded_class(base: type) -> type:
+    return GuardedGraph if base is Pregel else type("GuardedGraph", (GuardedGraph, base), {})
 
 
-class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
+class GuardedGraph(Pregel[Any, Any, Any, Any]):
     """LangGraph's invoke, batch and event streams all go through these two methods."""
 
     def __init__(self, *, guarded: _Settings, **attributes: Any) -> None:
@@ -72,11 +98,17 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         try:
             input, config, options = drive(self._prepare(invocation, input, config, options))
             chunks = cast(Generator[Any, None, None], super().stream(input, config, **options))
-            # Not `yield from`: closing LangGraph's stream waits for its tasks, so fence first.
-            for chunk in chunks:  # noqa: UP028
+            functions = Functions(invocation)
+            while True:
+                with functions.within():  # not around the yield, where the caller's code runs
+                    chunk = next(chunks, _END)
+                if invocation.misuse is not None:
+                    raise invocation.misuse
+                if chunk is _END:
+                    return
                 yield chunk
         finally:
-            try:
+            try:  # closing LangGraph's stream waits for its tasks, so fence first
                 drive(invocation.fence())
             finally:
                 if chunks is not None:
@@ -90,7 +122,14 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
             prepared = self._prepare(invocation, input, config, options)
             input, config, options = await drive_async(prepared)
             chunks = cast(AsyncGenerator[Any, None], super().astream(input, config, **options))
-            async for chunk in chunks:
+            functions = Functions(invocation)
+            while True:
+                with functions.within():
+                    chunk = await anext(chunks, _END)
+                if invocation.misuse is not None:
+                    raise invocation.misuse
+                if chunk is _END:
+                    return
                 yield chunk
         finally:
             try:
@@ -107,7 +146,7 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
     def _open(self, config: RunnableConfig | None) -> Steps[Invocation]:
         gate, options = self.guarded.gate, self._configurable(config)
         if "__pregel_task_id" in options:
-            raise Misuse(NESTED)
+            raise Misuse(_NESTED)
         can_pause = self._resolve_checkpointer({"configurable": options}) is not None
         thread = options.get("thread_id")
         if thread is None and can_pause:
@@ -116,7 +155,10 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
             )
         run = f"langgraph-{uuid4()}" if thread is None else str(thread)
         attempt = yield from ask(gate.open_attempt, run)
-        return Invocation(gate, attempt, self.guarded.node.tools_by_name, can_pause)
+        guarded, barrier = self.guarded, Barrier(gate.patience)
+        return Invocation(
+            gate, guarded.approver, attempt, guarded.tools, guarded.is_agent, can_pause, barrier
+        )
 
     def _prepare(
         self,
@@ -126,10 +168,15 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         options: dict[str, Any],
     ) -> Steps[tuple[Any, RunnableConfig, dict[str, Any]]]:
         config = (config or {}).copy()
-        config["configurable"] = {**self._configurable(config), CONFIG_KEY: invocation}
+        ours = {CONFIG_KEY: invocation, SUBMIT_KEY: watching(invocation.barrier)}
+        config["configurable"] = {**self._configurable(config), **ours}
+        tripwire = Tripwire(invocation, self.guarded.ungated)
+        given: RunnableConfig = {"callbacks": config.get("callbacks")}
+        config["callbacks"] = merge_configs(given, {"callbacks": [tripwire]})["callbacks"]
         if invocation.can_pause:
-            # Otherwise a crash can lose the model's message, and with it the keys of its calls.
-            options = {**options, "durability": "sync"}
+            # Keys come from checkpoints, so an effect waits for them. "exit" would write none.
+            if options.get("durability") == "exit" or options.get("checkpoint_during") is False:
+                options = {**options, "durability": "async", "checkpoint_during": None}
             unnamed = self.guarded.allow_unnamed
             input = yield from enter(invocation, input, config, self._read_state, unnamed)
         return input, config, options

@@ -1,75 +1,61 @@
-"""What guard and the middleware share during one invocation of a graph."""
+"""What guard and the gated parts share during one invocation of a graph."""
 
-import asyncio
-from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from typing import Any, NoReturn
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 
 from effectgate import Attempt, Gate, Misuse
-from effectgate_adapters._steps import Step, Steps, ask
+from effectgate_adapters._steps import Steps, ask
+from effectgate_adapters.langgraph.barrier import Barrier
+from effectgate_adapters.langgraph.places import Place
 
 CONFIG_KEY = "__effectgate"  # LangGraph copies no key with this prefix into checkpoints or traces
-NESTED = (
-    "A gated agent cannot yet run inside another graph or as a tool. Invoke the graph that guard"
-    " returned directly."
-)
 
 
-class ToolTasks:
-    """How the tool tasks of the current step ended: True with an answer, False without."""
-
-    def __init__(self) -> None:
-        self._steps: dict[int, dict[int, Future[bool]]] = {}
-
-    @staticmethod
-    def position(config: RunnableConfig) -> int:
-        return int(config["metadata"]["langgraph_path"][1])
-
-    def ending(self, config: RunnableConfig, position: int) -> Future[bool]:
-        step = config["metadata"]["langgraph_step"]
-        for earlier in [each for each in tuple(self._steps) if each < step]:
-            self._steps.pop(earlier, None)
-        return self._steps.setdefault(step, {}).setdefault(position, Future())
-
-    @contextmanager
-    def running(self, config: RunnableConfig) -> Iterator[None]:
-        ending, answered = self.ending(config, self.position(config)), False
-        is_first_try = not (ending.running() or ending.done())  # a RetryPolicy enters again
-        if is_first_try:
-            ending.set_running_or_notify_cancel()
-        try:
-            yield
-            answered = True
-        finally:
-            if is_first_try:
-                ending.set_result(answered)
-
-    def wait_for(self, config: RunnableConfig, position: int, patience: float) -> Steps[None]:
-        """`patience` bounds the wait for a task to start. One that has, LangGraph waits for too."""
-        ending = self.ending(config, position)
-        while not ending.done():
-            yield Step(partial(wait, [ending], patience), partial(_wait_async, ending, patience))
-            if not ending.running():
-                return
-
-
-async def _wait_async(ending: Future[bool], seconds: float) -> None:
-    await asyncio.wait([asyncio.wrap_future(ending)], timeout=seconds)
-
-
-@dataclass(frozen=True)
+@dataclass
 class Invocation:
     gate: Gate
+    approver: Gate
     attempt: Attempt
-    tools: Mapping[str, BaseTool]
+    tools: Mapping[str, BaseTool]  # of the outermost graph
+    is_agent: bool  # whether that is from create_agent
     can_pause: bool
-    tasks: ToolTasks = field(default_factory=ToolTasks)
+    barrier: Barrier
     admitted: set[str] = field(default_factory=set)  # groups
+    agents: dict[int, Any] = field(default_factory=dict)  # checked tools nodes, by their id
+    misuse: Misuse | None = None
+    is_open: bool = True
+    _retries: dict[Any, Attempt] = field(default_factory=dict)
+    _noted_in: dict[str, dict[str, int]] = field(default_factory=dict)  # the tries, by key
+
+    def attempt_at(self, place: Place) -> Steps[Attempt]:
+        """A node's retry has lost what its last try did, so the gate has to look for twins."""
+        retry = tuple(each for each in place.tries.items() if each[1] > 1)
+        if retry and retry not in self._retries:
+            attempt = yield from ask(self.gate.open_attempt, self.run, outer=self.attempt)
+            self._retries.setdefault(retry, attempt)
+        return self._retries.get(retry, self.attempt)
+
+    def note_seen(self, place: Place, fingerprint: str, keys: list[str]) -> None:
+        place.note_seen(fingerprint, keys)
+        self._noted_in.update(dict.fromkeys(keys, place.tries))
+
+    def seen(self, place: Place, fingerprint: str) -> list[str]:
+        """Identical calls whose results lie behind this place, and not in a try that failed."""
+
+        def is_kept(key: str) -> bool:
+            tries = self._noted_in.get(key, {})
+            return all(place.tries.get(task, number) == number for task, number in tries.items())
+
+        return list(filter(is_kept, place.seen(fingerprint)))
+
+    def abort(self, message: str) -> NoReturn:
+        """guard raises it again, in case a node makes a message for the model of it."""
+        self.misuse = Misuse(message)
+        raise self.misuse
 
     @property
     def run(self) -> str:
@@ -82,18 +68,19 @@ class Invocation:
             yield from ask(self.gate.withdraw, self.run, key, by="langgraph")
 
     def fence(self) -> Steps[None]:
+        self.is_open = False
+        self.barrier.close()
         # Never clean: time travel can later leave any result of this attempt off the lineage.
         return ask(self.gate.end_attempt, self.attempt, clean=False)
 
 
-def invocation_of(config: RunnableConfig) -> Invocation:
-    options = config.get("configurable", {})
-    invocation = options.get(CONFIG_KEY)
+def invocation_of(config: RunnableConfig, gate: Gate, part: str) -> Invocation:
+    invocation = config.get("configurable", {}).get(CONFIG_KEY)
     if not isinstance(invocation, Invocation):
         raise Misuse(
-            "GateMiddleware needs guard, which fences the agent when it is cancelled:"
-            " agent = guard(create_agent(...), gate)"
+            f"{part} needs guard, which fences the graph when it is cancelled: graph ="
+            " guard(graph, gate). Guard the outermost graph, and give an inner one no thread_id."
         )
-    if "|" in options.get("checkpoint_ns", ""):
-        raise Misuse(NESTED)
+    if invocation.gate is not gate:
+        invocation.abort(f"guard and {part} were given different gates. Give both the same.")
     return invocation

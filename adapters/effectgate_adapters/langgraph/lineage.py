@@ -12,6 +12,7 @@ from typing import Any
 
 from langchain_core.messages import ToolMessage
 
+from effectgate import Effect
 from effectgate_adapters.langgraph.turns import digest, last_turn_before
 
 STATE_KEY = "effectgate_seen"
@@ -41,6 +42,9 @@ def newly_seen(state: Mapping[str, Any]) -> Seen:
     return changed
 
 
-def seen_keys(state: Mapping[str, Any], new: Seen, tool: str, args: Mapping[str, Any]) -> list[str]:
-    call = fingerprint(tool, args)
-    return new.get(call) or state.get(STATE_KEY, {}).get(call, [])
+def known_through(key: str, effect: Effect | None) -> list[str]:
+    """The effects whose result a call's caller gets: its own, and one that a person reused."""
+    hold = effect.hold if effect else None
+    if hold and hold.state == "reused" and hold.twin_of and hold.twin_of[0] == hold.run:
+        return [key, hold.twin_of[1]]
+    return [key]

@@ -1,19 +1,25 @@
 """The gate's two hooks in an agent."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware.types import AgentMiddleware, AgentState, PrivateStateAttr
+from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
 
 from effectgate import Gate, Misuse
-from effectgate_adapters._steps import drive, drive_async
-from effectgate_adapters.langgraph import admitting
-from effectgate_adapters.langgraph.executing import execute
+from effectgate_adapters._steps import Steps, drive, drive_async
+from effectgate_adapters.langgraph import lineage
+from effectgate_adapters.langgraph.admitting import Batch
+from effectgate_adapters.langgraph.executing import Handler, execute
 from effectgate_adapters.langgraph.invocation import invocation_of
 from effectgate_adapters.langgraph.lineage import Seen
+from effectgate_adapters.langgraph.places import Place
+from effectgate_adapters.langgraph.results import Result
+from effectgate_adapters.langgraph.shapes import gated_tools_node
+from effectgate_adapters.langgraph.turns import KEY_PREFIX, latest_turn
 
 
 class GatedState(AgentState[Any]):
@@ -23,7 +29,7 @@ class GatedState(AgentState[Any]):
 class GateMiddleware(AgentMiddleware[GatedState, Any, Any]):
     """Passes every tool call of a `create_agent` agent through `gate`.
 
-    It comes last in the list of middleware, and the agent has to be wrapped in `guard`.
+    It comes last in the list of middleware, and the outermost graph has to be wrapped in `guard`.
     """
 
     state_schema = GatedState
@@ -34,17 +40,43 @@ class GateMiddleware(AgentMiddleware[GatedState, Any, Any]):
         self.gate = gate
 
     def after_model(self, state: GatedState, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        return drive(admitting.after_model(invocation_of(get_config()), state))
+        return drive(self._after_model(state))
 
     async def aafter_model(self, state: GatedState, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        return await drive_async(admitting.after_model(invocation_of(get_config()), state))
+        return await drive_async(self._after_model(state))
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
     ) -> Any:
-        return drive(execute(request, handler))
+        return drive(self._execute(request, handler))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
     ) -> Any:
-        return await drive_async(execute(request, handler))
+        return await drive_async(self._execute(request, handler))
+
+    def _after_model(self, state: GatedState) -> Steps[dict[str, Any] | None]:
+        batch, update = self._batch(get_config(), state), dict[str, Any]()
+        if new := lineage.newly_seen(state):
+            update[lineage.STATE_KEY] = {**state.get("effectgate_seen", {}), **new}
+        if refusals := (yield from batch.admit_or_pause()):
+            update["messages"] = refusals
+        return update or None
+
+    def _execute(self, request: ToolCallRequest, handler: Handler) -> Steps[Result]:
+        batch = self._batch(request.runtime.config, request.state)
+        return execute(batch, batch.place.position, request, handler)
+
+    def _batch(self, config: RunnableConfig, state: Mapping[str, Any]) -> Batch:
+        invocation, place = invocation_of(config, self.gate, "GateMiddleware"), Place(config)
+        tools = invocation.tools
+        if place.is_nested:
+            name = id(place.nodes.get("tools"))
+            if name not in invocation.agents:  # the nodes are kept so that the id is not reused
+                found = gated_tools_node(place.nodes, self.gate, GateMiddleware)
+                invocation.agents[name] = found.tools_by_name if found else {}, place.nodes
+            tools = invocation.agents[name][0]
+        prefix = place.graph_prefix() if place.is_nested else KEY_PREFIX
+        is_saved = not place.is_nested or place.loop.checkpointer is not None
+        turn = latest_turn(state["messages"], prefix, is_saved=is_saved)
+        return Batch(invocation, place, turn, tools, state)

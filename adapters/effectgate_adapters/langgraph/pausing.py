@@ -11,9 +11,10 @@ from typing import Any, NoReturn
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
-from effectgate import Effect, Hold, InDoubt, Misuse, Refused, Verdict
+from effectgate import Effect, Hold, InDoubt, Refused, Verdict
 from effectgate_adapters._steps import Steps
 from effectgate_adapters.langgraph.invocation import Invocation
+from effectgate_adapters.langgraph.places import is_tool_key
 from effectgate_adapters.langgraph.turns import digest
 
 _MARK = "effectgate"
@@ -25,6 +26,12 @@ def is_ours(interrupt: Interrupt[Any]) -> bool:
 
 def hold_ids(interrupt: Interrupt[Any]) -> list[str]:
     return [request["hold_id"] for request in interrupt.value["action_requests"]]
+
+
+def allowed_decisions(hold: Hold) -> list[str]:
+    """A function's caller is code, which could not take a person's words for its result."""
+    respond, reuse = ["respond"] * is_tool_key(hold.key), ["reuse"] * bool(hold.twin_of)
+    return ["approve", "edit", "reject", *respond, *reuse]
 
 
 def raise_if_fenced(verdict: Verdict) -> None:
@@ -39,9 +46,10 @@ def pause_for_holds(invocation: Invocation, found: Iterable[Hold]) -> Steps[NoRe
         for hold in holds:
             if hold.run == invocation.run:
                 yield from invocation.withdraw(hold.key)
-        raise Misuse(
+        invocation.abort(
             f"{holds[0].tool} needs a person ({holds[0].reason}), but this graph cannot pause, so"
-            " it was not run. Give create_agent a checkpointer, and invoke it with a thread_id."
+            " it was not run. Give create_agent, compile or @entrypoint a checkpointer, and"
+            " invoke the graph with a thread_id."
         )
     requests = [
         {"name": hold.tool, "args": hold.args, "description": hold.reason, "hold_id": hold.id}
@@ -50,7 +58,7 @@ def pause_for_holds(invocation: Invocation, found: Iterable[Hold]) -> Steps[NoRe
     reviews = [
         {
             "action_name": hold.tool,
-            "allowed_decisions": ["approve", "edit", "reject", *["reuse"] * bool(hold.twin_of)],
+            "allowed_decisions": allowed_decisions(hold),
         }
         for hold in holds
     ]
@@ -79,8 +87,3 @@ def pause_for_doubt(invocation: Invocation, effect: Effect) -> Steps[NoReturn]:
         "doubt": {**doubt, "description": message},
     }
     raise GraphInterrupt([Interrupt(payload, digest(effect.run, effect.key, effect.permits))])
-
-
-def park() -> NoReturn:
-    """End a task with no result and no question: a sibling has stopped the step already."""
-    raise GraphInterrupt()

@@ -10,9 +10,11 @@ from langchain_core.messages import ToolCall, ToolMessage, convert_to_messages
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command
 
-from effectgate import Effect
+from effectgate import Effect, Verdict
 
 Result = ToolMessage | Command[Any] | list[ToolMessage | Command[Any]]
+# A response is journalled as a rejection, whose reason starts with this.
+RESPONSE = "Answered in place of the tool: "
 _PACKED = "$langgraph"
 # The format of LangGraph's own checkpoints, so that a replay keeps what a checkpoint would.
 _serializer = JsonPlusSerializer(pickle_fallback=False)
@@ -73,6 +75,13 @@ def with_edit_notice(message: ToolMessage, effect: Effect) -> ToolMessage:
 
 def error_message(call: ToolCall, text: str) -> ToolMessage:
     return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status="error")
+
+
+def refusal(call: ToolCall, verdict: Verdict) -> ToolMessage:
+    hold = verdict.effect.hold if verdict.effect and verdict.reason == "rejected" else None
+    if hold and hold.note and hold.note.startswith(RESPONSE):
+        return _success(call, hold.note.removeprefix(RESPONSE))
+    return error_message(call, verdict.message)
 
 
 def not_run(call: ToolCall, why: object) -> ToolMessage:

@@ -6,7 +6,7 @@ is checkpointed before anything is admitted, the call, and how many identical ca
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 
 from effectgate import Misuse
 
-KEY_PREFIX = "langgraph:"
+KEY_PREFIX = "langgraph:"  # of the calls of an agent that is the outermost graph
 
 
 class Member(NamedTuple):
@@ -37,19 +37,28 @@ def last_turn_before(messages: Sequence[AnyMessage], end: int) -> int:
     return next((at for at in reversed(range(end)) if isinstance(messages[at], AIMessage)), -1)
 
 
-def latest_turn(messages: Sequence[AnyMessage]) -> Turn:
+def latest_turn(
+    messages: Sequence[AnyMessage], prefix: str = KEY_PREFIX, *, is_saved: bool = True
+) -> Turn:
+    """A turn that no checkpoint saves is asked for again, so its position stands for its id."""
     at = last_turn_before(messages, len(messages))
     message = messages[at] if at >= 0 else None
     if not isinstance(message, AIMessage) or not message.tool_calls:
         return Turn("", [], [])
     if not message.id:
         raise Misuse("The model's message has no id. Keep add_messages as the messages' reducer.")
+    answered = {each.tool_call_id for each in messages[at:] if isinstance(each, ToolMessage)}
+    return turn_of(message.tool_calls, prefix, message.id if is_saved else str(at), answered)
+
+
+def turn_of(
+    calls: Sequence[ToolCall], prefix: str, anchor: str = "", answered: Container[str | None] = ()
+) -> Turn:
     members, met = [], Counter[str]()
-    for call in message.tool_calls:
+    for call in calls:
         content = digest(call["name"], call["args"])
         met[content] += 1
-        members.append(Member(KEY_PREFIX + digest(message.id, content, met[content]), call))
-    answered = {each.tool_call_id for each in messages[at:] if isinstance(each, ToolMessage)}
+        members.append(Member(prefix + digest(anchor, content, met[content]), call))
     unanswered = [member for member in members if member.call["id"] not in answered]
     # A call that update_state changes joins a new group, and does not fall with its old hold.
-    return Turn(KEY_PREFIX + digest([member.key for member in members]), members, unanswered)
+    return Turn(prefix + digest([member.key for member in members]), members, unanswered)

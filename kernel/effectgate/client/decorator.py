@@ -5,7 +5,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterable
 from hashlib import sha256
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from effectgate.client import checks, reporting
 from effectgate.client.deciding import ask
@@ -32,8 +32,8 @@ from effectgate.errors import (
     Unavailable,
 )
 from effectgate.journal.records import call_digest
-from effectgate.values import Signature, check_id, encode_args
-from effectgate.views import KindName, Permit, Verdict
+from effectgate.values import Signature, check_id, decode, encode_args
+from effectgate.views import Call, KindName, Permit, Verdict
 
 KeyFunction = Callable[..., object]
 
@@ -66,6 +66,7 @@ class Tool:
                 f" and results with {'any other lambda' if earlier == definition else earlier}."
             )
         self.session, self.key, self.kind = session, key, checks.kind(kind)
+        self.kind_name = kind
         self.signature = Signature(function, ignore)
         parameters = inspect.signature(function).parameters.values()
         self._keywords = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), None)
@@ -98,9 +99,12 @@ class GatedCall:
         self._scope: Scope = scope
         self._bound = tool.signature.bind(args, kwargs)
         self._encoded = tool.signature.encode(self._bound)
+        self._made, self.host, self.body = scope.made, scope.host, scope.permit
         if tool.key is None:
             digest = sha256(scope.path + call_digest(tool.name, self._encoded)).hexdigest()
             self._key = f"{tool.name[:100]}#{digest[:32]}"
+            if self.host is not None:
+                self._key, self._made = self.host.place(self._key, self.body)
         else:
             self._key = tool.business_key(tool.key, self._bound)
         self._unused: Permit | None = None
@@ -109,7 +113,7 @@ class GatedCall:
     def __enter__(self) -> Self:
         self._scope.in_progress.add(self)
         self._token = object()
-        made = self._scope.made
+        made = self._made
         self._is_first = (
             bool(self._tool.key) or made.setdefault(self._key, self._token) is self._token
         )
@@ -119,7 +123,7 @@ class GatedCall:
         if self._unused is not None:
             self._session.owe(reporting.notice(self._unused, Outcome.PAUSED))
         if self._is_first and not self._succeeded:
-            self._scope.made.pop(self._key, None)
+            self._made.pop(self._key, None)
         self._scope.in_progress.discard(self)
         if self._succeeded and isinstance(error, Forbidden):
             raise Forbidden(
@@ -132,20 +136,31 @@ class GatedCall:
                 f" the journal can be written, if this Gate is still open. {error}"
             ) from error
 
-    def admit(self) -> Steps[bool]:
-        """True if the body is to run. False if `result` is a replay. Raises otherwise."""
-        tool, scope, session = self._tool, self._scope, self._session
+    def proposal(self) -> Steps[Call]:
+        """The call, for a host to submit."""
+        tool = self._tool
         if not self._is_first:
             yield from self._refuse_repeat()
-        request = Submission(
-            scope.attempt.run, self._key, tool.name, self._encoded, scope.attempt.id,
-            next(session.tickets), tool.kind, True, tool.key is not None, None,
-            scope.permit.key if scope.permit else None, (),
-        )  # fmt: skip
-        [verdict] = yield [request]
-        if is_waiting(verdict):
-            patience = session.patience_seconds
-            verdict = yield from wait_out(session, request, verdict, scope.wait, patience)
+        return Call(self._key, tool.name, decode(self._encoded), tool.kind_name, bool(tool.key))
+
+    def admit(self, verdict: Verdict | None) -> Steps[bool]:
+        """True if the body is to run. False if `result` is a replay. Raises otherwise.
+
+        `verdict` is the one that the host got, if there is a host.
+        """
+        if verdict is None:
+            tool, scope, session = self._tool, self._scope, self._session
+            if not self._is_first:
+                yield from self._refuse_repeat()
+            request = Submission(
+                scope.attempt.run, self._key, tool.name, self._encoded, scope.attempt.id,
+                next(session.tickets), tool.kind, True, tool.key is not None, None,
+                scope.permit.key if scope.permit else None, (),
+            )  # fmt: skip
+            verdict = cast(Verdict, (yield [request])[0])
+            if is_waiting(verdict):
+                patience = session.patience_seconds
+                verdict = yield from wait_out(session, request, verdict, scope.wait, patience)
         if verdict.permit is None:
             self._replay(verdict)
             return False
@@ -221,6 +236,8 @@ class GatedCall:
             raise error
         self.result, self._succeeded = result, True
         if self._end_body():
+            if self.host is not None:
+                self.host.after_body(self._permit)
             encode = self._tool.signature.encode_result
             yield from reporting.record_result(self._session, self._permit, result, encode)
 
@@ -229,7 +246,11 @@ class GatedCall:
             return
         if isinstance(error, GeneratorExit):  # a coroutine that is being closed cannot await
             self._session.owe(reporting.notice(self._permit, *outcome_of(error)))
+        elif self.host is not None and self.host.is_pause(error):
+            yield from reporting.pause(self._session, self._permit)
         else:
+            if self.host is not None:
+                self.host.after_body(self._permit)
             yield from reporting.record_error(
                 self._session, self._permit, error, self._earlier_error
             )
@@ -240,7 +261,10 @@ def gated(tool: Tool, function: Callable[..., Any]) -> Callable[..., Any]:
 
     def call_sync(*args: Any, **kwargs: Any) -> Any:
         with GatedCall(tool, args, kwargs) as call:
-            if session.drive(call.admit()):
+            verdict = None
+            if call.host is not None:
+                verdict = call.host.submit(session.drive(call.proposal()), call.body)
+            if session.drive(call.admit(verdict)):
                 try:
                     call.start_body()
                     result = function(*call.args, **call.kwargs)
@@ -252,7 +276,11 @@ def gated(tool: Tool, function: Callable[..., Any]) -> Callable[..., Any]:
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         with GatedCall(tool, args, kwargs) as call:
-            if await session.drive_async(call.admit()):
+            verdict = None
+            if call.host is not None:
+                proposal = await session.drive_async(call.proposal())
+                verdict = await call.host.asubmit(proposal, call.body)
+            if await session.drive_async(call.admit(verdict)):
                 try:
                     call.start_body()
                     result = await function(*call.args, **call.kwargs)

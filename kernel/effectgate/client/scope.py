@@ -12,6 +12,7 @@ from typing import Self
 from msgspec import Struct, structs
 
 from effectgate.client import checks, reporting
+from effectgate.client.hosting import Host
 from effectgate.client.session import Session, Steps
 from effectgate.core.commands import Finish
 from effectgate.engine.requests import Notice
@@ -33,6 +34,7 @@ class Scope(Struct, frozen=True):
     made: dict[str, object]
     path: bytes = b""  # a digest of the enclosing steps and effect
     permit: Permit | None = None
+    host: Host | None = None
 
     def in_body_of(self, permit: Permit) -> Scope:
         path = descend(b"", b"effect", permit.key)
