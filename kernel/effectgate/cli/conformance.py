@@ -1,4 +1,4 @@
-"""`conformance`."""
+"""`conformance` and `conformance probes`."""
 
 import json
 import sys
@@ -13,10 +13,10 @@ from click.core import ParameterSource
 from effectgate import NotFound
 from effectgate.cli import text
 from effectgate.cli.connection import Connection, connection_options, is_sidecar
-from effectgate.cli.options import json_option
+from effectgate.cli.options import answer, json_option
 
 
-@click.command()
+@click.group(invoke_without_command=True, subcommand_metavar="[probes ...]")
 @connection_options(required=False)
 @json_option
 @click.option(
@@ -57,6 +57,11 @@ def conformance(
       effectgate conformance --gate unix:gate.sock --token-file admin.token
       effectgate conformance --command "./my-gate --lines"
     """
+    context = click.get_current_context()
+    if context.invoked_subcommand is not None:
+        if any(map(_was_typed, context.params)):
+            raise click.UsageError(f"Put the options after '{context.invoked_subcommand}'.")
+        return
     # Imported here, so that no other command loads the suite.
     from effectgate_conformance import suite
     from effectgate_conformance.report import page
@@ -79,7 +84,7 @@ def conformance(
     elif command is None:
         note = _scratch_note(None if connection is None else connection.url)
         results = suite.check_kernel(progress)
-    elif click.get_current_context().get_parameter_source("url") is ParameterSource.COMMANDLINE:
+    elif _was_typed("url"):
         raise click.UsageError("Give either --gate or --command.")
     else:
         note = "Scenarios need the Gate API, so a program is given the vectors only."
@@ -105,6 +110,46 @@ def conformance(
     if report is not None:
         report.write_text(page(results), encoding="utf-8", errors="backslashreplace")
     sys.exit(0 if results.passed else 1)
+
+
+@conformance.command()
+@click.argument("framework", required=False)
+@connection_options(required=False)
+@json_option
+def probes(connection: Connection | None, framework: str | None, as_json: bool) -> None:
+    """Show what goes wrong in an agent framework without the gate, and whether it does with it.
+
+    Runs five scenarios on FRAMEWORK, or on each one that is installed, with a scripted model and a
+    scratch gate. Exits with 1 if a violation remains with the gate, if a legitimate effect is
+    lost, or if nothing could be probed.
+
+    \b
+    Examples:
+      effectgate conformance probes
+      effectgate conformance probes langgraph --json
+    """
+    from effectgate_conformance import probes as probing
+    from effectgate_conformance.probes import matrix
+
+    url = None if connection is None else connection.url
+    if url is not None and is_sidecar(url):
+        if _was_typed("url"):
+            raise click.UsageError("The probes do not run through a sidecar. Leave --gate out.")
+        url = None
+    note = _scratch_note(url)
+    reports = [
+        probing.run(name) for name in (probing.known() if framework is None else [framework])
+    ]
+    passed = probing.passed(reports)
+    probed = ", ".join(each.framework for each in reports if each.missing is None)
+    lines = [line for each in reports for line in (*matrix.lines(each), "")]
+    lines += [note, f"PASSED on {probed}" if passed else "FAILED"] if probed else ["FAILED"]
+    answer(as_json, {"passed": passed, "note": note, "frameworks": reports}, lines)
+    sys.exit(0 if passed else 1)
+
+
+def _was_typed(option: str) -> bool:
+    return click.get_current_context().get_parameter_source(option) is ParameterSource.COMMANDLINE
 
 
 def _check_report(report: Path) -> None:
