@@ -22,7 +22,7 @@ def leaves(group, prefix=()):
     for name, command in group.commands.items():
         if isinstance(command, click.Group):
             yield from leaves(command, (*prefix, name))
-        else:
+        if getattr(command, "invoke_without_command", True):
             yield " ".join((*prefix, name)), command
 
 
@@ -58,6 +58,8 @@ def test_the_examples_in_help_parse(desk, name):
     examples = re.findall(rf"^ +effectgate {name}(.*)", desk.ok(*name.split(), "--help"), re.M)
     assert examples
     for example in examples:
+        if example.strip().partition(" ")[0] in getattr(COMMANDS[name], "commands", ()):
+            continue  # checked under its own name
         COMMANDS[name].make_context(name, ["--gate", "gate.db", *shlex.split(example)])
 
 
