@@ -190,10 +190,10 @@ def test_approval_does_not_cover_arguments_changed_by_update_state(gate, tools, 
     assert world == [("refund", 5000, "EUR")]
 
 
-def test_turn_that_skips_after_model_is_still_admitted_as_a_whole(gate, tools, world, run):
+def test_turn_written_by_update_state_is_admitted_as_a_whole(gate, tools, world, run):
     agent = gated_agent(gate, tools)
     turn = AIMessage("", tool_calls=[{**MAIL, "id": "a"}, {**REFUND, "id": "b"}])
-    agent.update_state(THREAD, {"messages": [turn]}, as_node="GateMiddleware.after_model")
+    agent.update_state(THREAD, {"messages": [turn]}, as_node="model")
     run(agent, None)
     assert world == []
     gate.approve(gate.pending()[0].id, by="dana")

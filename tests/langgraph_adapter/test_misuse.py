@@ -3,7 +3,7 @@ import sys
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import after_model, wrap_tool_call
+from langchain.agents.middleware import wrap_tool_call
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.pregel import Pregel
@@ -25,11 +25,8 @@ def test_middleware_without_guard_runs_nothing(gate, tools, world, run):
     assert world == []
 
 
-@pytest.mark.parametrize(
-    "later",
-    [wrap_tool_call(lambda request, handler: handler(request)), after_model(lambda *_: None)],
-)
-def test_middleware_after_the_gate_is_refused(gate, tools, later):
+def test_middleware_after_the_gate_is_refused(gate, tools):
+    later = wrap_tool_call(lambda request, handler: handler(request))
     with pytest.raises(Misuse, match="last middleware"):
         guard(unguarded(tools, GateMiddleware(gate), later), gate)
 

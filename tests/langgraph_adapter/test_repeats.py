@@ -257,7 +257,7 @@ def test_seen_results_outlive_trimmed_history(gate, tools, world):
     agent = gated_agent(gate, tools, [MAIL])
     agent.invoke(GO, THREAD)
     trimmed = {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), HumanMessage("again")]}
-    assert "effectgate_seen" not in agent.invoke(trimmed, THREAD)
+    assert list(agent.invoke(trimmed, THREAD)) == ["messages"]
     assert world == [MAILED] * 2
 
 

@@ -147,9 +147,10 @@ def test_stock_approval_middleware_keeps_its_own_pauses(gate, tools, world):
     stock = HumanInTheLoopMiddleware({"mail": True})
     turn = [call("mail", to="a"), call("refund", amount=900)]
     agent = gated_agent(gate, tools, turn, before=[stock])
-    theirs = agent.invoke(resume(agent.invoke(GO, THREAD), "approve"), THREAD)
-    assert (world, requests(theirs)[0]["name"]) == ([], "mail")
-    agent.invoke(Command(resume={"decisions": [{"type": "reject"}]}), THREAD)
+    assert requests(agent.invoke(GO, THREAD))[0]["name"] == "mail"
+    ours = agent.invoke(Command(resume={"decisions": [{"type": "reject"}]}), THREAD)
+    assert world == []
+    agent.invoke(resume(ours, "approve"), THREAD)
     assert world == [("refund", 900, "EUR")]
 
 

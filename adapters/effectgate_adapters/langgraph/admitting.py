@@ -1,17 +1,16 @@
 """A model turn is admitted as one group, and the graph pauses once for all its holds."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AnyMessage
 from langchain_core.tools import BaseTool
 
 from effectgate import Call, Hold, InvalidValue, NoRun, Verdict, current_permit
 from effectgate_adapters._steps import Steps, ask
-from effectgate_adapters.langgraph import lineage, pausing, results
+from effectgate_adapters.langgraph import lineage, pausing
 from effectgate_adapters.langgraph.arguments import checked
 from effectgate_adapters.langgraph.invocation import Invocation
 from effectgate_adapters.langgraph.places import Place
@@ -26,15 +25,11 @@ class Batch:
     place: Place
     turn: Turn
     tools: Mapping[str, BaseTool]
-    agent_state: Mapping[str, Any] | None = None  # None in a gated_tool_node
+    messages: Sequence[AnyMessage] | None = None  # of an agent, each of whose calls is a task
 
     @property
     def is_agent(self) -> bool:
-        return self.agent_state is not None
-
-    @property
-    def is_outermost_agent(self) -> bool:
-        return self.is_agent and not self.place.is_nested
+        return self.messages is not None
 
     @property
     def parent(self) -> str | None:
@@ -43,46 +38,43 @@ class Batch:
             return current_permit().key
         return None
 
-    @cached_property
-    def _newly_seen(self) -> lineage.Seen:
-        return lineage.newly_seen(self.agent_state) if self.agent_state else {}
+    def admit_if_first(self) -> Steps[None]:
+        """Its other tasks wait at the barrier meanwhile, and park if this one pauses."""
+        if self.invocation.admitters.setdefault(self.turn.group, self) is self:
+            yield from self.admit_or_pause()
 
-    def seen(self, fingerprint: str) -> list[str]:
-        filed = (self.agent_state or {}).get(lineage.STATE_KEY, {})
-        in_state = self._newly_seen.get(fingerprint) or filed.get(fingerprint, [])
-        return [*in_state, *self.invocation.seen(self.place, fingerprint)]
-
-    def admit_or_pause(self) -> Steps[list[ToolMessage]]:
-        """Returns an answer to every call if the turn cannot be admitted, and otherwise none."""
+    def admit_or_pause(self) -> Steps[None]:
+        if self.turn.group in self.invocation.admitted:
+            return
         try:
-            verdicts = yield from self.admit()
+            verdicts = yield from self._admit()
         except InvalidValue as error:
-            why = f"a call of this turn has arguments that cannot be recorded. {error}"
-            return [results.not_run(call, why) for _, call in self.turn.unanswered]
+            raise InvalidValue(
+                f"a call of this turn has arguments that cannot be recorded. {error}"
+            ) from error
         for verdict in verdicts:
-            pausing.raise_if_fenced(verdict)
-        # A call that waits names the first hold, so the holds' own verdicts give the order.
-        verdicts.sort(key=lambda verdict: verdict.kind != "held")
-        if self.invocation.barrier.has_company(self.place):  # a sibling shows its own holds
-            verdicts = [verdict for verdict in verdicts if verdict.kind == "held"]
-        if holds := [verdict.hold for verdict in verdicts if verdict.hold]:
+            pausing.raise_if_fenced(self.invocation, verdict)
+        if holds := [each.hold for each in verdicts if each.hold and each.kind == "held"]:
             yield from self.pause(holds)
-        return []
+        self.invocation.admitted.add(self.turn.group)
 
     def pause(self, holds: Iterable[Hold]) -> Steps[NoReturn]:
         return pausing.pause_for_holds(self.invocation, holds)
 
-    def admit(self) -> Steps[list[Verdict]]:
+    def _admit(self) -> Steps[list[Verdict]]:
+        for fingerprint, keys in lineage.last_receipts(self.messages or ()):
+            self.place.note_seen(fingerprint, keys)
         calls = []
         for key, call in self.turn.unanswered:
             # An unknown tool and bad arguments are for the model to correct, not for a person.
             if (tool := self.tools.get(call["name"])) is not None:
                 with suppress(InvalidValue):
                     args = checked(tool, call["args"])
-                    seen = self.seen(lineage.fingerprint(tool.name, args))
+                    seen = self.invocation.seen(self.place, lineage.fingerprint(tool.name, args))
                     calls.append(Call(key, tool.name, args, seen=seen))
         if not calls:
             return []
+        yield from pausing.keep_paused_bodies_waiting(self.invocation, [each.key for each in calls])
         yield from self.place.await_checkpoints()
         verdicts = yield from self._submit(calls)
         if any(verdict.reason == "mismatch" for verdict in verdicts):
@@ -91,7 +83,6 @@ class Batch:
                 known = yield from ask(self.invocation.gate.lookup, self.invocation.run, each.key)
                 calls[at] = each._replace(args=known.proposed_args) if known else each
             verdicts = yield from self._submit(calls)
-        self.invocation.admitted.add(self.turn.group)
         return verdicts
 
     def _submit(self, calls: list[Call]) -> Steps[list[Verdict]]:

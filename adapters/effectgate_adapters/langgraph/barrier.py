@@ -14,7 +14,7 @@ from concurrent.futures import Future
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
@@ -38,6 +38,7 @@ class Branch:
     step: str  # the outermost graph's checkpoint
     event_loop: asyncio.AbstractEventLoop | None
     is_call: bool  # of a @task, whose caller goes on running
+    is_nested: bool
     vacate: Callable[[], None] = lambda: None  # gives up its share of max_concurrency
     is_ended: bool = False
     is_answered: bool = False
@@ -69,7 +70,7 @@ class Barrier:
         self._gathered: list[_Waiter] = []
         self._ready = deque[_Waiter]()
         self._waiters: set[_Waiter] = set()
-        self._paused: set[str] = set()  # steps
+        self._paused: dict[str, dict[str, Any]] = {}  # by step, what its @tasks asked
         self._spawning_until = 0.0
         self._failures: dict[int, tuple[str, set[Any]]] = {}
         self._is_closed = False
@@ -97,7 +98,9 @@ class Barrier:
             self._busy.discard(branch)
             self._depend(branch.parent, -1)
             if isinstance(error, GraphInterrupt):
-                self._paused.add(branch.step)
+                questions = self._paused.setdefault(branch.step, {})
+                if branch.is_call and not branch.is_nested:
+                    questions.update((each.id, each) for each in error.args[0])
             for waiter in branch.followers:
                 waiter.awaited -= 1
                 if not waiter.awaited:
@@ -126,6 +129,14 @@ class Barrier:
         errors = (future.exception() for future in failed)
         return step in self._paused or any(isinstance(each, GraphInterrupt) for each in errors)
 
+    def park(self, place: Place) -> NoReturn:
+        """End a task with no result and no question of its own: a sibling has stopped the step.
+
+        LangGraph shows what a @task asked only if its caller raises it, so that is passed on.
+        """
+        place.keep_answers()
+        raise GraphInterrupt(tuple(self._paused.get(place.step, {}).values()))
+
     def gather(self, step: str) -> Steps[bool]:
         """Wait until no branch is busy. False if one has paused."""
         holder = _nearest_async(current_branch.get())
@@ -134,7 +145,7 @@ class Barrier:
             return not self.is_paused(step)
         while True:
             waiter = _Waiter(current_branch.get(), step)
-            yield from self._wait(waiter, partial(self._gathered_append, waiter))
+            yield from self._wait(waiter, partial(self._gathered.append, waiter))
             if (left := self._spawning_until - time.monotonic()) <= 0:
                 return waiter.is_clear
             yield Step(partial(time.sleep, left), partial(asyncio.sleep, left))
@@ -155,9 +166,6 @@ class Barrier:
 
         yield from self._wait(waiter, enlist, is_bounded=False)  # as LangGraph waits for them
         return branches[0] is None or branches[0].is_answered
-
-    def _gathered_append(self, waiter: _Waiter) -> None:
-        self._gathered.append(waiter)
 
     def _wait(
         self, waiter: _Waiter, enlist: Callable[[], None], *, is_bounded: bool = True

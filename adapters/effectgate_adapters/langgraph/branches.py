@@ -82,7 +82,7 @@ class _Watcher:
     def _branch(self, graph: _Graph, loop: Any, task: Any, event_loop: Any) -> Branch:
         def add(is_call: bool) -> Branch:
             step = task.config["configurable"]["checkpoint_map"][""]
-            branch = Branch(current_branch.get(), step, event_loop, is_call)
+            branch = Branch(current_branch.get(), step, event_loop, is_call, loop.is_nested)
             self._barrier.add(branch)
             return branch
 

@@ -28,6 +28,7 @@ def enter(
     """Returns the input for LangGraph."""
     # Listed before the checkpoint is read, so that another worker's new hold is not among them.
     holds = yield from ask(invocation.gate.pending, invocation.run)
+    invocation.had_holds = bool(holds)
     snapshot = yield from read_state(config)
     is_addressed = bool(config["configurable"].get("checkpoint_id"))
     is_resume = isinstance(input, Command) and input.resume is not None

@@ -54,17 +54,15 @@ class Execution:
 
     def steps(self) -> Steps[Result]:
         asked, call = self._request.tool_call, self._call
-        if (asked["name"], asked["id"], asked["args"]) != (call["name"], call["id"], call["args"]):
-            return (yield from self._give_up("middleware changed it after it was admitted."))
         try:
-            # The graph may have been steered past after_model, or the turn changed since.
-            if self._turn.group not in self._invocation.admitted:
-                yield from self._batch.admit()
+            yield from self._batch.admit_if_first()
+            if any(asked[part] != call[part] for part in ("name", "id", "args")):
+                return (yield from self._give_up("middleware changed it after it was admitted."))
             proposed = checked(self._tool, call["args"])
+            verdict = yield from self._submit(proposed)
         except InvalidValue as error:
             return (yield from self._give_up(f"{error}. Correct the arguments and call it again."))
         effect = None
-        verdict = yield from self._submit(proposed)
         given, permit = call["args"], verdict.permit
         if verdict.reason == "mismatch" or (permit is not None and permit.edited):
             # It was edited, or has a default that is new each time.
@@ -104,9 +102,9 @@ class Execution:
     def _submit(self, args: Arguments) -> Steps[Verdict]:
         batch, name = self._batch, self._call["name"]
         self._fingerprints.append(fingerprint := lineage.fingerprint(name, args))
-        call = Call(self._key, name, args, seen=batch.seen(fingerprint))
+        call = Call(self._key, name, args, seen=self._invocation.seen(batch.place, fingerprint))
         release = Release(self._invocation, batch.place, call, batch.parent, self._turn.group)
-        return release.of_member(self._let_pass)
+        return release.of_member(batch.admit_or_pause, self._let_pass)
 
     def _let_pass(self, blocker: Effect) -> Steps[bool]:
         """Wait for a call of this turn that comes first. False if `blocker` is no such call."""
@@ -120,13 +118,13 @@ class Execution:
             # Those between as well, or a turn of n calls would take n * n submits.
             place, positions = self._batch.place, range(first, self._position)
             if not (yield from self._invocation.barrier.wait_for_sends(place, positions)):
-                place.park()
+                self._invocation.barrier.park(place)
         # If other middleware answered or removed it, nobody is going to submit it.
         yield from self._invocation.withdraw(blocker.key)
         return True
 
     def _answer(self, verdict: Verdict) -> Steps[Result]:
-        pausing.raise_if_fenced(verdict)
+        pausing.raise_if_fenced(self._invocation, verdict)
         effect = verdict.effect
         if verdict.kind == "refused" or effect is None:
             return results.refusal(self._call, verdict)
@@ -170,7 +168,7 @@ class Execution:
     def _told(self, result: Result, effect: Effect | None, kind: str) -> Result:
         """The result as the model gets it: with word of an edit, and a receipt."""
         keys = lineage.known_through(self._key, effect)
-        if kind == "once" and not self._batch.is_outermost_agent:
+        if kind == "once":
             for fingerprint in self._fingerprints:
                 self._invocation.note_seen(self._batch.place, fingerprint, keys)
 

@@ -61,6 +61,7 @@ class Functions:
         invocation, place = self._invocation, self._place()
         fingerprint = lineage.fingerprint(call.tool, call.args)
         call = call._replace(seen=invocation.seen(place, fingerprint))
+        yield from pausing.keep_paused_bodies_waiting(invocation, [call.key])
         yield from place.await_checkpoints()
         parent = body.key if body else None
         verdict = yield from Release(invocation, place, call, parent).of_function()

@@ -102,8 +102,8 @@ class GuardedGraph(Pregel[Any, Any, Any, Any]):
             while True:
                 with functions.within():  # not around the yield, where the caller's code runs
                     chunk = next(chunks, _END)
-                if invocation.misuse is not None:
-                    raise invocation.misuse
+                if invocation.fatal is not None:
+                    raise invocation.fatal
                 if chunk is _END:
                     return
                 yield chunk
@@ -126,8 +126,8 @@ class GuardedGraph(Pregel[Any, Any, Any, Any]):
             while True:
                 with functions.within():
                     chunk = await anext(chunks, _END)
-                if invocation.misuse is not None:
-                    raise invocation.misuse
+                if invocation.fatal is not None:
+                    raise invocation.fatal
                 if chunk is _END:
                     return
                 yield chunk

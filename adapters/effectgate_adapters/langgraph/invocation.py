@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 
-from effectgate import Attempt, Gate, Misuse
+from effectgate import Attempt, Gate, GateError, Misuse
 from effectgate_adapters._steps import Steps, ask
 from effectgate_adapters.langgraph.barrier import Barrier
 from effectgate_adapters.langgraph.places import Place
@@ -25,8 +25,10 @@ class Invocation:
     can_pause: bool
     barrier: Barrier
     admitted: set[str] = field(default_factory=set)  # groups
+    admitters: dict[str, object] = field(default_factory=dict)  # by group
     agents: dict[int, Any] = field(default_factory=dict)  # checked tools nodes, by their id
-    misuse: Misuse | None = None
+    fatal: GateError | None = None  # guard raises it, in case a node makes a message of it
+    had_holds: bool = False  # when it began
     is_open: bool = True
     _retries: dict[Any, Attempt] = field(default_factory=dict)
     _noted_in: dict[str, dict[str, int]] = field(default_factory=dict)  # the tries, by key
@@ -53,9 +55,8 @@ class Invocation:
         return list(filter(is_kept, place.seen(fingerprint)))
 
     def abort(self, message: str) -> NoReturn:
-        """guard raises it again, in case a node makes a message for the model of it."""
-        self.misuse = Misuse(message)
-        raise self.misuse
+        self.fatal = Misuse(message)
+        raise self.fatal
 
     @property
     def run(self) -> str:

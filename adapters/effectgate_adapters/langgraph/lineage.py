@@ -1,23 +1,22 @@
 """Which results the model has seen on this line of checkpoints.
 
 A repeat of a call is deliberate only if the earlier result lies behind it. After time travel or a
-crash it does not, and the gate holds the repeat as a twin. So each result carries a receipt, and
-each turn files the last turn's receipts in the graph's state, which forks with the checkpoints and
-outlives trimmed messages.
+crash it does not, and the gate holds the repeat as a twin. So each result is noted in the
+checkpoint, which forks with the thread and outlives trimmed messages. A step that pauses saves its
+messages but not its notes, so a ToolMessage also carries a receipt, which the next turn files.
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AnyMessage, ToolMessage
 
 from effectgate import Effect
 from effectgate_adapters.langgraph.turns import digest, last_turn_before
 
-STATE_KEY = "effectgate_seen"
 _RECEIPT = "effectgate"
-Seen = dict[str, list[str]]  # the keys of effects, by the fingerprint of their call
+_MAX_MESSAGES_BETWEEN_TURNS = 100  # further back, a repeat is only put to a person
 
 
 def fingerprint(tool: str, args: Mapping[str, Any]) -> str:
@@ -31,15 +30,15 @@ def with_receipt(message: ToolMessage, keys: list[str], fingerprints: Iterable[s
     return message.model_copy(update={"response_metadata": metadata})
 
 
-def newly_seen(state: Mapping[str, Any]) -> Seen:
-    """The entries that the results between the last two turns change."""
-    messages, filed = state["messages"], state.get(STATE_KEY, {})
-    end = last_turn_before(messages, len(messages))
-    changed: Seen = {}
-    for message in messages[last_turn_before(messages, end) + 1 : max(end, 0)]:
-        for call, keys in message.response_metadata.get(_RECEIPT, {}).items():
-            changed[call] = list(dict.fromkeys([*changed.get(call, filed.get(call, ())), *keys]))
-    return changed
+def last_receipts(messages: Sequence[AnyMessage]) -> Iterator[tuple[str, list[str]]]:
+    """The fingerprints and keys in the last run of results before the latest turn."""
+    end, is_found = last_turn_before(messages, len(messages)), False
+    for at in reversed(range(end)):
+        if isinstance(messages[at], ToolMessage):
+            is_found = True
+            yield from messages[at].response_metadata.get(_RECEIPT, {}).items()
+        elif is_found or end - at > _MAX_MESSAGES_BETWEEN_TURNS:
+            return
 
 
 def known_through(key: str, effect: Effect | None) -> list[str]:

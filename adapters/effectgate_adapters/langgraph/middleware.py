@@ -1,49 +1,33 @@
-"""The gate's two hooks in an agent."""
+"""The gate's hook in an agent. It adds no node, since a node costs a checkpoint each turn."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Annotated, Any, NotRequired
+from typing import Any
 
-from langchain.agents.middleware.types import AgentMiddleware, AgentState, PrivateStateAttr
+from langchain.agents.middleware.types import AgentMiddleware, AgentState
 from langchain_core.runnables import RunnableConfig
-from langgraph.config import get_config
 from langgraph.prebuilt.tool_node import ToolCallRequest
-from langgraph.runtime import Runtime
 
 from effectgate import Gate, Misuse
 from effectgate_adapters._steps import Steps, drive, drive_async
-from effectgate_adapters.langgraph import lineage
 from effectgate_adapters.langgraph.admitting import Batch
 from effectgate_adapters.langgraph.executing import Handler, execute
 from effectgate_adapters.langgraph.invocation import invocation_of
-from effectgate_adapters.langgraph.lineage import Seen
 from effectgate_adapters.langgraph.places import Place
 from effectgate_adapters.langgraph.results import Result
 from effectgate_adapters.langgraph.shapes import gated_tools_node
 from effectgate_adapters.langgraph.turns import KEY_PREFIX, latest_turn
 
 
-class GatedState(AgentState[Any]):
-    effectgate_seen: NotRequired[Annotated[Seen, PrivateStateAttr]]
-
-
-class GateMiddleware(AgentMiddleware[GatedState, Any, Any]):
+class GateMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
     """Passes every tool call of a `create_agent` agent through `gate`.
 
     It comes last in the list of middleware, and the outermost graph has to be wrapped in `guard`.
     """
 
-    state_schema = GatedState
-
     def __init__(self, gate: Gate) -> None:
         if not isinstance(gate, Gate):
             raise Misuse(f"GateMiddleware takes a Gate, not {type(gate).__name__}.")
         self.gate = gate
-
-    def after_model(self, state: GatedState, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        return drive(self._after_model(state))
-
-    async def aafter_model(self, state: GatedState, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        return await drive_async(self._after_model(state))
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
@@ -54,14 +38,6 @@ class GateMiddleware(AgentMiddleware[GatedState, Any, Any]):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
     ) -> Any:
         return await drive_async(self._execute(request, handler))
-
-    def _after_model(self, state: GatedState) -> Steps[dict[str, Any] | None]:
-        batch, update = self._batch(get_config(), state), dict[str, Any]()
-        if new := lineage.newly_seen(state):
-            update[lineage.STATE_KEY] = {**state.get("effectgate_seen", {}), **new}
-        if refusals := (yield from batch.admit_or_pause()):
-            update["messages"] = refusals
-        return update or None
 
     def _execute(self, request: ToolCallRequest, handler: Handler) -> Steps[Result]:
         batch = self._batch(request.runtime.config, request.state)
@@ -79,4 +55,4 @@ class GateMiddleware(AgentMiddleware[GatedState, Any, Any]):
         prefix = place.graph_prefix() if place.is_nested else KEY_PREFIX
         is_saved = not place.is_nested or place.loop.checkpointer is not None
         turn = latest_turn(state["messages"], prefix, is_saved=is_saved)
-        return Batch(invocation, place, turn, tools, state)
+        return Batch(invocation, place, turn, tools, state["messages"])

@@ -12,7 +12,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
 from effectgate import Effect, Hold, InDoubt, Refused, Verdict
-from effectgate_adapters._steps import Steps
+from effectgate_adapters._steps import Steps, ask
 from effectgate_adapters.langgraph.invocation import Invocation
 from effectgate_adapters.langgraph.places import is_tool_key
 from effectgate_adapters.langgraph.turns import digest
@@ -34,10 +34,11 @@ def allowed_decisions(hold: Hold) -> list[str]:
     return ["approve", "edit", "reject", *respond, *reuse]
 
 
-def raise_if_fenced(verdict: Verdict) -> None:
+def raise_if_fenced(invocation: Invocation, verdict: Verdict) -> None:
     """Not for the model: it could do nothing about it, and a later attempt may make the call."""
     if verdict.kind == "refused" and verdict.reason in ("fenced", "cancelled"):
-        raise Refused(verdict.message, verdict.reason)
+        invocation.fatal = Refused(verdict.message, verdict.reason)
+        raise invocation.fatal
 
 
 def pause_for_holds(invocation: Invocation, found: Iterable[Hold]) -> Steps[NoReturn]:
@@ -64,6 +65,19 @@ def pause_for_holds(invocation: Invocation, found: Iterable[Hold]) -> Steps[NoRe
     ]
     payload = {_MARK: "held", "action_requests": requests, "review_configs": reviews}
     raise GraphInterrupt([Interrupt(payload, digest([hold.id for hold in holds]))])
+
+
+def keep_paused_bodies_waiting(invocation: Invocation, keys: Iterable[str]) -> Steps[None]:
+    """Submitted now, such an effect would stand behind its own body's holds, and fall with any."""
+    gate, run = invocation.gate, invocation.run
+    if not invocation.had_holds:
+        return
+    if not (holds := (yield from ask(gate.pending, run))):
+        invocation.had_holds = False
+    for key in keys if holds else ():
+        effect = yield from ask(gate.lookup, run, key)
+        if effect is not None and effect.permits and effect.state in ("ready", "approved"):
+            yield from pause_for_holds(invocation, holds)
 
 
 def describe_doubt(effect: Effect) -> str:

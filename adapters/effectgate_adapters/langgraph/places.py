@@ -8,11 +8,10 @@ import asyncio
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 from functools import cached_property, partial
-from typing import Any, NoReturn
+from typing import Any
 from uuid import UUID
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.errors import GraphInterrupt
 from langgraph.types import interrupt
 
 from effectgate_adapters._steps import Step, Steps
@@ -132,11 +131,10 @@ class Place:
                     # `interrupt` returns a recorded answer, and keeps it for the next resume.
                     interrupt(None) if name == "interrupt_counter" else getattr(pad, name)()
 
-    def park(self) -> NoReturn:
-        """End the task with no result and no question: a sibling has stopped the step already."""
-        for loop, task in self.frames:  # LangGraph keeps answers only beside a new question
+    def keep_answers(self) -> None:
+        """LangGraph saves a task's answers only beside a new question."""
+        for loop, task in self.frames:
             save_writes(loop, task.id, answers_of(task))
-        raise GraphInterrupt()
 
 
 def until_saved(saving: Any) -> Steps[None]:

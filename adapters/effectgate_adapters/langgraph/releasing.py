@@ -27,14 +27,15 @@ class Release:
         self._parent, self._group = parent, group
         self._gate, self._barrier = invocation.gate, invocation.barrier
 
-    def of_member(self, let_pass: LetPass) -> Steps[Verdict]:
-        """For a call that was admitted with its turn."""
+    def of_member(self, admit_turn: Callable[[], Steps[None]], let_pass: LetPass) -> Steps[Verdict]:
+        """For a call that is admitted with its turn."""
         if self._has_company():
             yield from self._gather()
+        yield from admit_turn()  # if the task that set out to do so has failed
         verdict = yield from self._submit()
         while verdict.reason == "order" and verdict.blocker is not None:
             if (yield from let_pass(verdict.blocker)) and self._barrier.is_paused(self._place.step):
-                self._place.park()
+                self._barrier.park(self._place)
             before, verdict = verdict.blocker, (yield from self._submit())
             if verdict.blocker is not None and verdict.blocker.key == before.key:
                 break
@@ -73,10 +74,11 @@ class Release:
 
     def _gather(self) -> Steps[None]:
         is_clear = yield from self._barrier.gather(self._place.step)
-        if not is_clear:
+        # A member of a turn that is not admitted would found its group out of order.
+        if not is_clear and (self._group is None or self._group in self._invocation.admitted):
             yield from self._admit()  # it stands behind the step's holds, whichever came first
         if not is_clear or self._barrier.is_paused(self._place.step):
-            self._place.park()
+            self._barrier.park(self._place)
 
     def _admit(self) -> Steps[Verdict]:
         invocation = self._invocation
@@ -89,8 +91,8 @@ class Release:
 
     def _submit(self, patience: float = 0) -> Steps[Verdict]:
         invocation, call = self._invocation, self._call
-        if invocation.misuse is not None:
-            raise invocation.misuse
+        if invocation.fatal is not None:
+            raise invocation.fatal
         attempt = yield from invocation.attempt_at(self._place)
         verdict = yield from ask(
             self._gate.submit, invocation.run, call.key, call.tool, call.args, kind=call.kind,

@@ -13,16 +13,12 @@ _HOW = "create_agent(model, tools, middleware=[..., GateMiddleware(gate)])"
 
 def gated_tools_node(nodes: Mapping[str, Any], gate: Gate, middleware: type) -> ToolNode | None:
     """The tools node of an agent that has tools and the gate's middleware."""
-    node = nodes["tools"].bound if "tools" in nodes and "model" in nodes else None
-    hooks = {
-        name: getattr(getattr(each.bound, "func", None), "__self__", None)
-        for name, each in nodes.items()
-        if name.endswith(".after_model")
-    }
-    ours: list[Any] = [each for each in hooks.values() if isinstance(each, middleware)]
-    if not isinstance(node, ToolNode) or not ours:
+    node = nodes["tools"].bound if "tools" in nodes else None
+    wrappers = _wrappers(node._wrap_tool_call) if isinstance(node, ToolNode) else []
+    ours: list[Any] = [each for each in wrappers if isinstance(each, middleware)]
+    if not ours:
         return None
-    if list(hooks.values())[-1] is not ours[0] or _innermost_wrapper(node) is not ours[0]:
+    if wrappers[-1] is not ours[0]:
         raise Misuse(
             "GateMiddleware has to be the last middleware, or a later one could change or repeat"
             f" a call after the gate has let it through: {_HOW}"
@@ -32,9 +28,9 @@ def gated_tools_node(nodes: Mapping[str, Any], gate: Gate, middleware: type) -> 
     return node
 
 
-def _innermost_wrapper(node: ToolNode) -> object:
+def _wrappers(wrapper: Any) -> list[object]:
     """create_agent keeps no list of its middleware, only their wrappers composed in pairs."""
-    wrapper: Any = node._wrap_tool_call
-    while inspect.isfunction(wrapper := inspect.unwrap(wrapper)):
-        wrapper = inspect.getclosurevars(wrapper).nonlocals.get("inner")
-    return getattr(wrapper, "__self__", None)
+    if inspect.isfunction(wrapper := inspect.unwrap(wrapper)):
+        pair = inspect.getclosurevars(wrapper).nonlocals
+        return [*_wrappers(pair.get("outer")), *_wrappers(pair.get("inner"))]
+    return [getattr(wrapper, "__self__", None)]

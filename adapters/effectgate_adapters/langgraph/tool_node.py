@@ -46,9 +46,9 @@ class _GatedToolNode(ToolNode):
         invocation, place = invocation_of(config, self._gate, "gated_tool_node"), Place(config)
         calls, form = self._parse_input(input)
         batch = Batch(invocation, place, turn_of(calls, place.task_prefix()), self.tools_by_name)
-        outputs: list[Any] = yield from batch.admit_or_pause()
+        outputs = []
         state = self._extract_state(input, config)
-        for position, call in enumerate([] if outputs else calls):
+        for position, call in enumerate(calls):
             tool_runtime: Any = ToolRuntime(
                 state=state, tool_call_id=call["id"], config=config, context=runtime.context,
                 store=runtime.store, stream_writer=runtime.stream_writer,
