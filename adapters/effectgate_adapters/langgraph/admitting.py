@@ -83,6 +83,9 @@ class Batch:
                 known = yield from ask(self.invocation.gate.lookup, self.invocation.run, each.key)
                 calls[at] = each._replace(args=known.proposed_args) if known else each
             verdicts = yield from self._submit(calls)
+        for each, verdict in zip(calls, verdicts, strict=True) if self.is_agent else ():
+            if verdict.reason == "order" and verdict.blocker is not None:
+                self.invocation.queued[each.key] = verdict.blocker
         return verdicts
 
     def _submit(self, calls: list[Call]) -> Steps[list[Verdict]]:

@@ -151,7 +151,7 @@ class Barrier:
             yield Step(partial(time.sleep, left), partial(asyncio.sleep, left))
 
     def wait_for_sends(self, place: Place, positions: Iterable[int]) -> Steps[bool]:
-        """Wait for tasks of the same step to end. False if the first has no answer."""
+        """Wait for tasks of the same step to end. False if any has no answer."""
         sends = self.sends.get(place.loop, {})
         branches = [sends.get(position) for position in positions]
         waiter = _Waiter(current_branch.get(), place.step)
@@ -165,7 +165,7 @@ class Barrier:
                 self._ready.append(waiter)
 
         yield from self._wait(waiter, enlist, is_bounded=False)  # as LangGraph waits for them
-        return branches[0] is None or branches[0].is_answered
+        return all(branch is None or branch.is_answered for branch in branches)
 
     def _wait(
         self, waiter: _Waiter, enlist: Callable[[], None], *, is_bounded: bool = True

@@ -110,17 +110,14 @@ class Execution:
         """Wait for a call of this turn that comes first. False if `blocker` is no such call."""
         keys = [member.key for member in self._turn.unanswered]
         if blocker.key not in keys:
-            if blocker.key in (member.key for member in self._turn.members):
-                yield from self._invocation.withdraw(blocker.key)  # answered by other middleware
-            return False
+            return any(member.key == blocker.key for member in self._turn.members)
         # One that now comes later was reordered since it was admitted: waiting could deadlock.
         if (first := keys.index(blocker.key)) < self._position and self._batch.is_agent:
             # Those between as well, or a turn of n calls would take n * n submits.
-            place, positions = self._batch.place, range(first, self._position)
-            if not (yield from self._invocation.barrier.wait_for_sends(place, positions)):
-                self._invocation.barrier.park(place)
-        # If other middleware answered or removed it, nobody is going to submit it.
-        yield from self._invocation.withdraw(blocker.key)
+            barrier, place = self._invocation.barrier, self._batch.place
+            is_answered = yield from barrier.wait_for_sends(place, range(first, self._position))
+            if not is_answered or barrier.is_paused(place.step):
+                barrier.park(place)
         return True
 
     def _answer(self, verdict: Verdict) -> Steps[Result]:

@@ -7,10 +7,11 @@ from typing import Any, NoReturn
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 
-from effectgate import Attempt, Gate, GateError, Misuse
+from effectgate import Attempt, Effect, Gate, GateError, Misuse
 from effectgate_adapters._steps import Steps, ask
 from effectgate_adapters.langgraph.barrier import Barrier
 from effectgate_adapters.langgraph.places import Place
+from effectgate_adapters.langgraph.turns import Turn
 
 CONFIG_KEY = "__effectgate"  # LangGraph copies no key with this prefix into checkpoints or traces
 
@@ -26,6 +27,8 @@ class Invocation:
     barrier: Barrier
     admitted: set[str] = field(default_factory=set)  # groups
     admitters: dict[str, object] = field(default_factory=dict)  # by group
+    queued: dict[str, Effect] = field(default_factory=dict)  # each key's blocker at admission
+    last_turn: tuple[object, str, Turn] | None = None  # with its last message and its prefix
     agents: dict[int, Any] = field(default_factory=dict)  # checked tools nodes, by their id
     fatal: GateError | None = None  # guard raises it, in case a node makes a message of it
     had_holds: bool = False  # when it began

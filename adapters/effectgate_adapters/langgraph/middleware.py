@@ -54,5 +54,10 @@ class GateMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
             tools = invocation.agents[name][0]
         prefix = place.graph_prefix() if place.is_nested else KEY_PREFIX
         is_saved = not place.is_nested or place.loop.checkpointer is not None
-        turn = latest_turn(state["messages"], prefix, is_saved=is_saved)
+        last, known = state["messages"][-1], invocation.last_turn
+        if known is not None and known[0] is last and known[1] == prefix:  # from a sibling call
+            turn = known[2]
+        else:
+            turn = latest_turn(state["messages"], prefix, is_saved=is_saved)
+            invocation.last_turn = last, prefix, turn
         return Batch(invocation, place, turn, tools, state["messages"])

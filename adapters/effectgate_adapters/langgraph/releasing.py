@@ -32,13 +32,20 @@ class Release:
         if self._has_company():
             yield from self._gather()
         yield from admit_turn()  # if the task that set out to do so has failed
-        verdict = yield from self._submit()
-        while verdict.reason == "order" and verdict.blocker is not None:
-            if (yield from let_pass(verdict.blocker)) and self._barrier.is_paused(self._place.step):
-                self._barrier.park(self._place)
-            before, verdict = verdict.blocker, (yield from self._submit())
-            if verdict.blocker is not None and verdict.blocker.key == before.key:
+        passed: str | None = None
+        if (blocker := self._invocation.queued.pop(self._call.key, None)) is not None:
+            passed = blocker.key if (yield from let_pass(blocker)) else None
+        verdict, withdrawn = (yield from self._submit()), None
+        while verdict.reason == "order" and (blocker := verdict.blocker) is not None:
+            if blocker.key == withdrawn:
                 break
+            if blocker.key == passed:  # other middleware answered it: nobody will submit it
+                yield from self._invocation.withdraw(withdrawn := blocker.key)
+            elif (yield from let_pass(blocker)):
+                passed = blocker.key
+            else:
+                break
+            verdict = yield from self._submit()
         return (yield from self._wait_out(verdict))
 
     def of_function(self) -> Steps[Verdict]:
