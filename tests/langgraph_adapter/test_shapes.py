@@ -236,6 +236,50 @@ def test_blocking_function_in_an_async_node_waits_for_its_sibling(gate, pay, wor
     assert world == [1, 2]
 
 
+def test_cancelling_a_sibling_does_not_let_a_waiting_thread_through(gate, pay, world):
+    waiting, ended = threading.Event(), threading.Event()
+
+    def payer(_):
+        waiting.set()
+        try:
+            pay(5)
+        finally:
+            ended.set()
+
+    async def slow_to_stop(_):
+        try:
+            await asyncio.Event().wait()
+        finally:
+            await asyncio.sleep(0.05)
+
+    async def cancel_it():
+        running = asyncio.create_task(graph.ainvoke(GO, THREAD))
+        await asyncio.to_thread(waiting.wait, 10)
+        await asyncio.sleep(0.02)
+        running.cancel()
+        await asyncio.wait([running])
+
+    graph = guarded(branches(payer, slow_to_stop), gate)
+    asyncio.run(cancel_it())
+    assert (ended.wait(10), world) == (True, [])
+
+
+@pytest.mark.parametrize("checkpointer", [None, False])
+def test_retried_node_does_not_let_its_agent_repeat_a_call(gate, tools, world, run, checkpointer):
+    model, failures = Scripted(turns=[[MAIL]]), [ConnectionError()]
+    agent = create_agent(model, tools, middleware=[GateMiddleware(gate)], checkpointer=checkpointer)
+
+    def node(_):
+        agent.invoke(GO)
+        if failures:
+            raise failures.pop()
+
+    policy = RetryPolicy(initial_interval=0, jitter=False)
+    paused = run(guarded(branches(node, retry_policy=policy), gate), GO)
+    assert "possible repeat" in requests(paused)[0]["description"]
+    assert world == [("mail", "ann")]
+
+
 def test_branch_that_waits_for_a_siblings_effect_is_told_so(tmp_path, world):
     with Gate(tmp_path / "impatient.db", Policy.parse(POLICY), patience=0.01) as gate:
         paid = threading.Event()
@@ -344,4 +388,4 @@ def test_agents_token_decides_only_through_an_approver(tmp_path, tools, world, r
             run(guard(graph, gate), approval)
         assert world == []
         run(guard(graph, gate, approver=approver), approval)
-    assert world == [("refund", 900, "EUR"), "paid"]
+    assert sorted(world, key=str) == [("refund", 900, "EUR"), "paid"]

@@ -40,6 +40,7 @@ class Branch:
     is_call: bool  # of a @task, whose caller goes on running
     is_nested: bool
     vacate: Callable[[], None] = lambda: None  # gives up its share of max_concurrency
+    task: asyncio.Task[Any] | None = None
     is_ended: bool = False
     is_answered: bool = False
     has_pass: bool = False  # it waited before it was run again
@@ -239,6 +240,16 @@ class Barrier:
     def _wake_ready(self) -> None:
         while self._ready and (self.limit is None or len(self._busy) < self.limit):
             self._wake(self._ready.popleft())
+
+
+def is_abandoned() -> bool:
+    """Whether this is a thread that outlives its branch. The fence may be a moment away yet."""
+    branch = current_branch.get()
+    while branch is not None:
+        if branch.is_ended or (branch.task is not None and branch.task.cancelling()):
+            return True
+        branch = None if branch.is_call else branch.parent  # a @task may outlive its caller
+    return False
 
 
 def _nearest_async(branch: Branch | None) -> Branch | None:

@@ -124,7 +124,7 @@ class _Running:
         return result
 
     async def arun(self, run: Callable[..., Any], **options: Any) -> Any:
-        event_loop = asyncio.get_running_loop()
+        event_loop, self._branch.task = asyncio.get_running_loop(), asyncio.current_task()
         others = tuple(each for each in self._callers.event_loops if each is not event_loop)
         homes = (*self._callers.homes, event_loop)
         self._start(self._callers._replace(event_loops=others, homes=homes))

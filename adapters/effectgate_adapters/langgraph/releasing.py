@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from effectgate import Call, Effect, Verdict
+from effectgate import Call, Effect, Refused, Verdict
 from effectgate_adapters._steps import Step, Steps, ask
+from effectgate_adapters.langgraph.barrier import is_abandoned
 from effectgate_adapters.langgraph.invocation import Invocation
 from effectgate_adapters.langgraph.places import Place
 
@@ -100,6 +101,8 @@ class Release:
         invocation, call = self._invocation, self._call
         if invocation.fatal is not None:
             raise invocation.fatal
+        if is_abandoned():
+            raise Refused(f"{call.tool} was not run: its task was cancelled.", "fenced")
         attempt = yield from invocation.attempt_at(self._place)
         verdict = yield from ask(
             self._gate.submit, invocation.run, call.key, call.tool, call.args, kind=call.kind,
