@@ -117,4 +117,4 @@ def failed_by_timeout(log):
 
 def _are_concurrent(path, other):
     fork = [mine for mine, theirs in zip(path, other, strict=False) if mine is theirs][-1]
-    return fork.shape in (*PARALLEL, "turn") or fork is path[-1]
+    return fork.shape in (*PARALLEL, "turn")

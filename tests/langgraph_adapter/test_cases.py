@@ -216,6 +216,17 @@ def test_replayed_delegate_does_not_lend_its_checkpoint_to_the_next(gate, tools,
     assert world == [MAILED, REFUNDED]
 
 
+def test_delegate_does_not_fall_with_a_hold_inside_it(gate, tools, world, run):
+    agent = sub_agent(gate, tools, [call("ask_mail", to=to) for to in ("ann", "bo")])
+    graph = guarded(tool_loop(gate, [as_tool(agent)], [call("delegate")]), gate)
+    ann, bo = requests(run(graph, GO))
+    gate.approve(ann["hold_id"], by="dana")
+    run(graph, None)
+    gate.reject(bo["hold_id"], by="dana")
+    run(graph, None)
+    assert world == [MAILED]
+
+
 def test_outer_timeout_lets_a_nested_tool_finish_late_and_starts_no_more(gate, tools, world):
     inside, go_on = threading.Event(), threading.Event()
 
