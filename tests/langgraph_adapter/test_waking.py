@@ -2,6 +2,7 @@ import asyncio
 import threading
 
 import pytest
+from langchain_core.tools import tool
 
 from effectgate_adapters.langgraph.waking import Waker
 from langgraph_adapter.agents import GO, THREAD, call, gated_agent
@@ -50,3 +51,16 @@ def test_decision_that_comes_before_the_pause_is_checkpointed_is_not_lost(gate, 
     early, gate.__class__ = [], Hasty
     assert "__interrupt__" in agent.invoke(GO, THREAD)
     assert (early, waker.wake().thread_id, len(world)) == ([None], "t", 1)
+
+
+def test_an_error_in_a_woken_graph_names_its_thread(gate):
+    @tool
+    def ask_broken() -> str:
+        """Fails."""
+        raise RuntimeError("out of paper")
+
+    agent = gated_agent(gate, [ask_broken], [call("ask_broken")])
+    agent.invoke(GO, THREAD)
+    gate.approve(gate.pending()[0].id, by="dana")
+    with pytest.raises(RuntimeError, match="While waking thread 't'"):
+        Waker(agent, gate).wake()

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from langchain_core.runnables import RunnableConfig
 from langgraph.pregel import Pregel
 
-from effectgate import Gate, HoldChange
+from effectgate import Gate, HoldChange, Misuse
 from effectgate_adapters._steps import Step, Steps, ask, drive, drive_async
+from effectgate_adapters.langgraph.guarding import GuardedGraph
 from effectgate_adapters.langgraph.pausing import hold_ids, is_ours
 
 # A hold can be decided before its pause reaches the checkpoint, so its thread is looked at again.
@@ -40,7 +41,10 @@ class Waker:
         *,
         config: Callable[[str], RunnableConfig | None] = _plain_config,
     ) -> None:
-        self._graph, self._gate, self._config = graph, gate, config
+        if not isinstance(graph, GuardedGraph):
+            raise Misuse("Waker takes the graph that guard returned.")
+        self._graph: Pregel[Any, Any, Any, Any] = graph
+        self._gate, self._config = gate, config
         self._cursor = 0
         self._threads: dict[str, float] = {}  # each with when to give up on it
 
@@ -64,14 +68,22 @@ class Waker:
                     del self._threads[thread]
                 elif (yield from self._is_ready(thread, config)):
                     del self._threads[thread]
-                    output = yield Step(
-                        partial(self._graph.invoke, None, config, **options),
-                        partial(self._graph.ainvoke, None, config, **options),
-                    )
-                    return Woken(thread, output)
+                    return Woken(thread, (yield from self._resume(thread, config, options)))
             if (left := deadline - time.monotonic()) <= 0:
                 return None
             pause = min(left, _RECHECK_SECONDS) if self._threads else left
+
+    def _resume(self, thread: str, config: RunnableConfig, options: dict[str, Any]) -> Steps[Any]:
+        try:
+            return (
+                yield Step(
+                    partial(self._graph.invoke, None, config, **options),
+                    partial(self._graph.ainvoke, None, config, **options),
+                )
+            )
+        except Exception as error:
+            error.add_note(f"While waking thread {thread!r}. This Waker will not try it again.")
+            raise
 
     def _note(self, change: HoldChange) -> Steps[None]:
         if change.state != "pending":

@@ -92,6 +92,7 @@ class GatedCall:
             raise NoRun(
                 f"{tool.name} was called outside any run. Call it inside `with gate.run(id):`, or,"
                 " in a thread of your own, inside `with run.step(name):`."
+                " In a LangGraph node, invoke the graph that guard(graph, gate) returns."
             )
         self.args, self.kwargs = args, kwargs
         self.result: Any = None
