@@ -153,7 +153,9 @@ class Replay:
         for self.run in (run for run in runs if run not in waiting):
             config = {"configurable": {"thread_id": self.run}}
             try:
-                state = agent.invoke(None if self.locate(agent, config) else GO, config)
+                # A checkpoint written in the background could pass its kill point unnoticed.
+                input = None if self.locate(agent, config) else GO
+                state = agent.invoke(input, config, durability="sync")
             except Blocked:  # a dead worker's lease has not lapsed yet
                 continue
             except Refused as refusal:  # a stalled machine can cost a live worker its lease

@@ -55,8 +55,8 @@ def test_kills_repeat_no_write_and_leave_each_missing_one_in_doubt(replay, tmp_p
             f" {len(missing)} missing, {len(doubts)} listed as in doubt"
         )
     phases = Counter(phase for *_, phase in kills)
-    assert (phases.total(), set(phases)) == (200, set(PHASES))
     assert written == [write for write in recorded if write not in missing]
     assert [write for write in missing if write not in doubts] == []
     # Only a kill between the permit and the write may lose one.
     assert len(missing) == phases["after release"] + phases["before write"]
+    assert (phases.total(), set(phases)) == (200, set(PHASES))
