@@ -19,7 +19,7 @@ from effectgate.client.courier import Courier
 from effectgate.core import commands as c
 from effectgate.engine import service
 from effectgate.engine.engine import Engine
-from effectgate.engine.requests import Notice, Query, Request, Scan, Submission
+from effectgate.engine.requests import Notice, Request, Scan, Submission
 from effectgate.errors import Forbidden, GateError, Misuse, Unreachable
 
 T = TypeVar("T")
@@ -185,7 +185,7 @@ class Session:
                     pass
                 case Submission(take=True):
                     names = request.run, request.key, request.attempt, request.ticket
-                    self.owe(Query(service.hand_back, names, writes=True))
+                    self.owe(service.query(service.hand_back, *names))
                 case Notice(c.Begin(attempt=attempt)) if attempt != self.own_attempt:
                     self.owe(Notice(c.Finish(attempt, clean=False)))
                 case Notice(c.Finish(attempt=attempt)):

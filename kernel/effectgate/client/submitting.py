@@ -10,7 +10,7 @@ from effectgate.client.session import Session, Sleep, Steps, new_id
 from effectgate.core import commands as c
 from effectgate.engine import service
 from effectgate.engine.groups import NOT_ADMITTED
-from effectgate.engine.requests import Notice, Query, Submission
+from effectgate.engine.requests import Notice, Submission
 from effectgate.errors import Blocked, InvalidValue, Misuse
 from effectgate.values import check_id, encode_args
 from effectgate.views import Attempt, Call, KindName, Verdict
@@ -131,7 +131,7 @@ def wait_out(
         name, timed_out = (effect.run, effect.key), True
         for pause in pauses(deadline):
             yield Sleep(pause, name)
-            [obstacle] = yield [Query(service.obstacle, (request,))]
+            [obstacle] = yield [service.query(service.obstacle, request)]
             # A new hold has to stop the call, so that its rejection reaches it.
             if (
                 not obstacle

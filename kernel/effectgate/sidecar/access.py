@@ -10,7 +10,7 @@ from effectgate.core import commands as c
 from effectgate.core.table import Answer, Outcome
 from effectgate.engine import audit, history, service
 from effectgate.engine.engine import Engine
-from effectgate.engine.requests import OWNER_SHIFT, Notice, Query, Request, Scan, Submission
+from effectgate.engine.requests import OWNER_SHIFT, Notice, Request, Scan, Submission
 from effectgate.errors import Forbidden, InvalidValue
 from effectgate.journal.records import value_digest
 from effectgate.policy import Policy
@@ -105,7 +105,8 @@ class Inspector:
         return request
 
     def _leave_kind_to_policy(self, request: Submission) -> None:
-        [kind] = self.engine.execute([Query(service.kind_of, (request.tool, request.args, None))])
+        query = service.query(service.kind_of, request.tool, request.args, None)
+        [kind] = self.engine.execute([query])
         claimed, request.kind = request.kind, None
         if claimed is not None and claimed > kind:
             raise Forbidden(

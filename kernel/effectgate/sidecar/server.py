@@ -159,12 +159,12 @@ class Server:
     def _open_namespaces(self, policies: Mapping[str, Policy]) -> None:
         # A replay now shows damage at the start, and spares the first caller the wait.
         for namespace in {token.namespace for token in self.tokens.list() if not token.revoked}:
-            self._ask(namespace, Query(service.lookup_run, ("-",)))
+            self._ask(namespace, service.query(service.lookup_run, "-"))
         for namespace, policy in policies.items():
             self._store(namespace, policy)
 
     def _store(self, namespace: str, policy: Policy) -> None:
-        self._ask(namespace, Query(service.configure, (policy.text, policy.hold_time), True))
+        self._ask(namespace, service.query(service.configure, policy.text, policy.hold_time))
 
     def _ask(self, namespace: str, query: Query) -> None:
         [reply] = self.door.engine(namespace).execute([query])
