@@ -119,8 +119,8 @@ def test_someone_elses_database_with_an_unmerged_log_is_left_as_it_was(path):
 def test_journal_of_a_newer_format_is_left_as_it_was(gate, path):
     gate.close()
     with closing(sqlite3.connect(path)) as connection:
-        connection.execute("pragma user_version = 2")
-    assert_refused_untouched(path, r"format 2.*Upgrade")
+        connection.execute("pragma user_version = 3")
+    assert_refused_untouched(path, r"format 3.*Upgrade")
 
 
 def test_mistyped_path_or_namespace_creates_nothing(gate, path):

@@ -7,7 +7,7 @@ from functools import lru_cache
 from effectgate.core import commands as c
 from effectgate.journal import records
 from effectgate.journal.ledger import Ledger
-from effectgate.journal.sqlite import SqliteStore
+from effectgate.journal.store import Store
 from effectgate.policy import Policy
 
 _CACHED_BYTES, _BYTES_PER_VALUE = 64 * 1024 * 1024, 48
@@ -15,7 +15,7 @@ _NO_POLICY = Policy.parse("")
 
 
 class Book(Ledger):
-    def __init__(self, store: SqliteStore, namespace: str) -> None:
+    def __init__(self, store: Store, namespace: str) -> None:
         self._stored_policy = lru_cache(maxsize=8)(self._read_policy)
         self._values: OrderedDict[int, tuple[list[bytes], int]] = OrderedDict()
         self._cached_bytes = 0

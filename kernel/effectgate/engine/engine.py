@@ -1,8 +1,6 @@
 """Group commit. One write is: lock, apply what others appended, decide, append, commit."""
 
-import sqlite3
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -19,14 +17,11 @@ from effectgate.engine.requests import Query, Request, Scan, Submission
 from effectgate.engine.rows import write_row
 from effectgate.engine.secrets import Secrets
 from effectgate.errors import JournalError, Misuse
+from effectgate.journal.ledger import Superseded
 from effectgate.views import Cell
 
 # In case the caller whose turn it was to commit was interrupted.
 _RECHECK_SECONDS = 0.1
-
-
-def wall_clock() -> int:
-    return time.time_ns() // 1000
 
 
 class _Job:
@@ -41,8 +36,8 @@ class _Job:
 
 
 class Engine:
-    def __init__(self, book: Book, clock: Callable[[], int] = wall_clock) -> None:
-        self._book, self._clock = book, clock
+    def __init__(self, book: Book, clock: Callable[[], int] | None = None) -> None:
+        self._book, self._clock = book, clock or book.store.now
         self.namespace = book.namespace
         self._secrets = Secrets(book)
         self._queue: deque[_Job] = deque()
@@ -101,7 +96,7 @@ class Engine:
                 self._queue[0].bell.put(None)
 
     def _failure(self, error: BaseException | None) -> Exception:
-        if isinstance(error, sqlite3.Error | OSError):
+        if isinstance(error, self._book.store.errors):
             return self._book.store.explain(error)
         if isinstance(error, JournalError) or type(error) is Misuse:
             return type(error)(*error.args)  # each waiting thread raises its own
@@ -110,14 +105,20 @@ class Engine:
     def _transact(self, requests: Sequence[Request]) -> list[Any]:
         if self._is_closed:
             raise Misuse("This Gate is closed. Open a new one.")
-        book = self._book
         writes = type(requests[0]) is not Query or any(
             type(request) is not Query or request.writes for request in requests
         )
+        try:
+            return self._apply(requests, writes)
+        except Superseded:
+            return self._apply(requests, True)
+
+    def _apply(self, requests: Sequence[Request], writes: bool) -> list[Any]:
+        book = self._book
         # Reading first keeps a long replay from holding up other processes.
         if not writes or not book.state.record:
             book.catch_up(lock=False)
-            writes = writes or alarm_is_due(book.state, self._clock())
+            writes = writes or alarm_is_due(book.state, self._clock()) or book.checkpoint_is_due()
         if writes:
             book.catch_up(lock=True)
             book.time = self._clock()
@@ -137,6 +138,8 @@ class Engine:
             else:
                 replies += write_row(book, requests, len(replies))
         if writes:
+            if book.checkpoint_is_due():
+                book.checkpoint(book.time)
             book.commit()
         return replies
 
@@ -155,17 +158,27 @@ class Engine:
         with self._scan_lock:
             book = self._book.another()
             try:
+                book.store.connect()
+                book.store.snapshot()
                 book.catch_up(lock=False)
                 return scan.function(book, *scan.args)
-            except (sqlite3.Error, OSError) as error:
+            except book.store.errors as error:
                 raise book.store.explain(error) from error
             finally:
                 book.store.disconnect()
 
     def close(self) -> None:
         with self._lock:
-            self._is_closed = True
-            self._book.reset()
+            self._is_closed, book = True, self._book
+            try:
+                # It only spares the next to open the gate a replay.
+                with suppress(JournalError, *book.store.errors):
+                    if book.checkpoint_is_due(is_closing=True):
+                        book.catch_up(lock=True)
+                        book.checkpoint(self._clock())
+                        book.commit()
+            finally:
+                book.reset()
 
     def before_fork(self) -> None:
         """SQLite's locks are per process, and a connection that crosses a fork corrupts them."""

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from effectgate.core import commands as c
 from effectgate.core.table import Kind, Status
 from effectgate.engine.book import Book
-from effectgate.engine.engine import wall_clock
 from effectgate.journal import erasures, records
 
 _FINAL = (Status.DONE, Status.FAILED, Status.REFUSED)
@@ -44,7 +43,7 @@ def erase(book: Book, before: int, by: str, *, dry_run: bool) -> Erased:
             if len(numbers) > count:
                 rewritten.append((row.first, records.pack(values)))
         if numbers and not dry_run:
-            book.time = wall_clock()
+            book.time = book.store.now()
             book.write(*erasures.erasure(before, numbers, by))
             for each in rewritten:
                 book.replace_values(*each)

@@ -8,13 +8,17 @@ from typing import NamedTuple
 import msgspec
 
 from effectgate.core import commands as c
-from effectgate.errors import JournalDamaged
+from effectgate.errors import JournalDamaged, JournalError
 from effectgate.journal import erasures, machine, records
 from effectgate.journal.records import VERDICT, Row
-from effectgate.journal.sqlite import SqliteStore
+from effectgate.journal.store import Store
 
 # What decoding a forged record can raise.
 _MALFORMED = (ValueError, OverflowError, IndexError, struct.error, msgspec.MsgspecError)
+
+
+class Superseded(JournalError):
+    """A read without the lock needed part of a checkpoint that a later one has replaced."""
 
 
 class Record(NamedTuple):
@@ -35,7 +39,7 @@ class _OpenRow(NamedTuple):
 class Ledger:
     """Not thread-safe. After any exception, call `reset` before using it again."""
 
-    def __init__(self, store: SqliteStore, namespace: str) -> None:
+    def __init__(self, store: Store, namespace: str) -> None:
         self.store = store
         self.namespace = namespace
         # The last record known to be durable, and its row's hash. A journal never loses it.
@@ -58,6 +62,12 @@ class Ledger:
         """Roll back, and forget the state: it may be ahead of the journal."""
         self._start_over()
         self.store.disconnect()
+
+    def checkpoint_is_due(self, *, is_closing: bool = False) -> bool:
+        return False
+
+    def checkpoint(self, time: int) -> None:
+        """With the lock held."""
 
     def catch_up(self, *, lock: bool) -> None:
         """Apply what others have appended, after taking the write lock if asked to."""

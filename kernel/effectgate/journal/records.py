@@ -9,7 +9,7 @@ import msgspec
 from effectgate.core import commands as c
 from effectgate.core.table import Code, Reason
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # A command's tag is its position here: only ever append.
 _COMMANDS: tuple[type[c.Command], ...] = (

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from copy import copy
 from pathlib import Path
@@ -27,6 +27,8 @@ _ROW_HOLDING = (
     f"select {_COLUMNS}, vals from journal where id between ?1 and ?1 + ?2 order by id desc limit 1"
 )
 _PAGE = f"select {_COLUMNS}, vals from journal where id between ?1 + ?2 and ?3 order by id"
+_BLOBS = "select id - ?1, data from blobs where id >= ?1 + ?2 and id < ?1 + ?2 + ?3 order by id"
+_BLOB_NUMBERS = "select id - ?1 from blobs where id between ?1 + ?2 and ?3 order by id limit ?4"
 _PAGE_BYTES = 1024 * 1024
 
 migrations = Migrations("effectgate")
@@ -40,11 +42,15 @@ def create_journal(db: Database) -> None:
     db.table("journal").create({"id": int, **columns}, pk="id", not_null=set(columns), strict=True)
 
 
-class SqliteStore:
-    """One namespace's rows. Not thread-safe. Raises sqlite3.Error; see `explain`.
+@migrations()
+def create_blobs(db: Database) -> None:
+    db.table("blobs").create({"id": int, "data": bytes}, pk="id", not_null={"data"}, strict=True)
 
-    With no namespace it has no rows, and serves for the file's other tables.
-    """
+
+class SqliteStore:
+    """A `Store`. With no namespace it has no rows, and serves for the file's other tables."""
+
+    errors = sqlite3.Error, OSError
 
     def __init__(
         self, path: str | os.PathLike[str], namespace: str | None, *, create: bool
@@ -79,7 +85,6 @@ class SqliteStore:
         return self._db is not None
 
     def another(self) -> Self:
-        """The same rows, through a connection that is not made yet."""
         other = copy(self)
         other._db = other._pinned = None
         return other
@@ -191,7 +196,7 @@ class SqliteStore:
     def _not_a_journal(self) -> JournalError:
         return JournalError(f"{self.name} is not an effectgate journal. The file was not changed.")
 
-    def explain(self, error: sqlite3.Error | OSError) -> JournalError:
+    def explain(self, error: Exception) -> JournalError:
         match getattr(error, "sqlite_errorcode", 0) & 0xFF:
             case sqlite3.SQLITE_NOTADB:
                 return self._not_a_journal()
@@ -202,13 +207,15 @@ class SqliteStore:
             case sqlite3.SQLITE_BUSY:
                 cause = f"another process has kept it locked for {LOCK_WAIT_SECONDS:g} seconds"
             case sqlite3.SQLITE_IOERR:
-                cause = f"{error} ({error.sqlite_errorname}). Is the disk or a quota full?"  # type: ignore[union-attr]
+                cause = f"{error} ({error.sqlite_errorname}). Is the disk or a quota full?"  # type: ignore[attr-defined]
             case _:
                 cause = str(error)
         return JournalError(f"The journal {self.name} cannot be used: {cause}")
 
+    def now(self) -> int:
+        return time.time_ns() // 1000
+
     def begin(self) -> None:
-        """Take the write lock."""
         self._patiently("begin immediate")
 
     def commit(self) -> None:
@@ -218,17 +225,14 @@ class SqliteStore:
         return self._patiently(sql, parameters).fetchall()
 
     def rows_from(self, first: int) -> Iterator[Row]:
-        """The rows from this record on. Use the store for nothing else until they run out."""
         return map(Row._make, self._patiently(_ROWS_FROM, (self._base, first, self._last)))
 
     def row_holding(self, record: int) -> tuple[Row, bytes] | None:
-        """The row with this record in it, and the row's packed values."""
         for *row, values in self._patiently(_ROW_HOLDING, (self._base, record)).fetchall():
             return Row._make(row), values
         return None
 
     def page(self, first: int) -> list[tuple[Row, bytes]]:
-        """About a megabyte of rows from this record on, each with its packed values."""
         rows, size = [], 0
         with closing(self.db.execute(_PAGE, (self._base, first, self._last))) as cursor:
             for *row, values in cursor:
@@ -239,11 +243,27 @@ class SqliteStore:
         return rows
 
     def snapshot(self) -> None:
-        """Until `commit`, read the file as it is now. Writers are not held up."""
         self._patiently("begin")
 
     def replace_values(self, first: int, values: bytes) -> None:
         self._execute("update journal set vals = ? where id = ?", (values, self._base + first))
+
+    def delete_rows(self, firsts: Iterable[int]) -> None:
+        ids = ((self._base + first,) for first in firsts)
+        self.db.conn.executemany("delete from journal where id = ?", ids)
+
+    def blobs(self, first: int, count: int) -> list[tuple[int, bytes]]:
+        # On a cursor of its own, since a replay reads blobs between rows.
+        return self.db.conn.execute(_BLOBS, (self._base, first, count)).fetchall()
+
+    def blob_numbers(self, first: int, limit: int) -> list[int]:
+        return [n for (n,) in self.read(_BLOB_NUMBERS, (self._base, first, self._last, limit))]
+
+    def put_blobs(self, blobs: Iterable[tuple[int, bytes]]) -> None:
+        self.db.conn.executemany(f"replace into blobs values ({self._base} + ?, ?)", blobs)
+
+    def delete_blobs(self, numbers: Iterable[int]) -> None:
+        self.db.conn.executemany(f"delete from blobs where id = {self._base} + ?", zip(numbers))
 
     def scrub(self) -> None:
         """Leave no trace of replaced values in free pages, in the slack of others or in the log."""
