@@ -21,7 +21,8 @@ WHEN = {"a": {"gt": 1, "in": [1], "exists": True}, "b": {"glob": {"eq": "x"}, "u
 WHOLE = {
     "default": "ask",
     "expires": "2d",
-    "tools": {"a": {"kind": "read", "parallel": True, "secret": ["pin"]}},
+    "tools": {"a": {"kind": "read", "parallel": True, "secret": ["pin"], "hosts": ["*.a.test"]}},
+    "network": {"free": ["b.test:8443"]},
     "rule": [{"tool": ["a"], "then": "ask", "when": WHEN, **ASKING}],
     "limit": [
         {"tool": "a", "per": "run", "calls": 1, "window": "1h", "name": "n"},

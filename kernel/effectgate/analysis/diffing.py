@@ -10,6 +10,7 @@ from effectgate.analysis.reports import Finding, Report
 from effectgate.analysis.terms import Term, any_of, both, no
 from effectgate.core.table import Ruling
 from effectgate.policy import Policy
+from effectgate.policy.hosts import Host
 from effectgate.policy.model import Limit, Requirement, Rule
 from effectgate.policy.wording import show, show_limit, show_path, show_requirement
 
@@ -32,6 +33,8 @@ def diff(old: Policy, new: Policy, *, seconds: float = DEFAULT_SECONDS) -> Repor
             _requirement(requirement, new.document.requirements, seconds, report)
     with report.question("secrets"):
         _secrets(old, new, seconds, report)
+    with report.question("hosts"):
+        _hosts(old, new, seconds, report)
     if report.passed:
         report.proved.append("the new policy loosens nothing")
     return report
@@ -194,3 +197,18 @@ def _secrets(old: Policy, new: Policy, seconds: float, report: Report) -> None:
             if tool := _outside((entry.pattern,), hiding, seconds):
                 message = f"{show_path(path)} of {show(tool)} is no longer secret"
                 report.findings.append(Finding("secret", message))
+
+
+def _hosts(old: Policy, new: Policy, seconds: float, report: Report) -> None:
+    def is_among(host: Host, patterns: tuple[Host, ...]) -> bool:
+        return any(pattern.covers(host) for pattern in patterns)
+
+    was_free = old.document.free_hosts
+    for host in new.document.free_hosts:
+        if not is_among(host, was_free):
+            report.findings.append(Finding("host", f"{host} is now free"))
+    for entry in new.document.tools:
+        for host in (host for host in entry.hosts if not is_among(host, was_free)):
+            had = tuple(each.pattern for each in old.document.tools if is_among(host, each.hosts))
+            if tool := _outside((entry.pattern,), had, seconds):
+                report.findings.append(Finding("host", f"{show(tool)} can now reach {host}"))

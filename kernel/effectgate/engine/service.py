@@ -27,6 +27,7 @@ from effectgate.engine import (
     cells,
     controls,
     describe,
+    egress,
     groups,
     intents,
     waiting,
@@ -280,7 +281,7 @@ READS: _Functions = {
     has_policy, namespace_of, kind_of, lookup, lookup_run, lookup_hold, pending, doubts,
     hold_changes, obstacle, cells.read_cells, cells.retractions, groups.first_outsider,
     intents.intent_status, intents.list_intents, intents.integrations,
-    alterations.changes_above, audit.stored_rows, budgets.frozen, waiting.waiting,
+    alterations.changes_above, audit.stored_rows, budgets.frozen, waiting.waiting, egress.egress,
 }  # fmt: skip
 
 

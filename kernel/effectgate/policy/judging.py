@@ -12,6 +12,7 @@ from effectgate.errors import PolicyError
 from effectgate.policy.charging import Item, Meter, Milestone, Tariff, Unchargeable, itemise
 from effectgate.policy.conditions import Test, compile_condition
 from effectgate.policy.globs import GlobIndex
+from effectgate.policy.hosts import Host
 from effectgate.policy.indexing import MIN_INDEXED_RULES, Pick, RuleIndex
 from effectgate.policy.model import Document, Rule
 from effectgate.policy.quorum import Quorum
@@ -95,6 +96,11 @@ class Policy:
         """Judge a call. `args` is a canonical JSON object, and `kind` the tool author's word."""
         plan = self._plans[kind].get(tool) or self._remember_plan(tool, kind)
         return plan if isinstance(plan, Judgement) else plan(args)
+
+    def hosts(self, tool: str) -> tuple[Host, ...]:
+        """Where a permit for the tool lets a confined agent connect."""
+        entries = (*self._entries.by_name(tool), *self._entries.by_wildcard(tool))
+        return tuple(host for entry in entries for host in entry.hosts)
 
     def items(self, tool: str, args: bytes) -> list[Item]:
         """What releasing a call is charged. Nothing if that is unknown: `judge` then denies it."""

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Literal
 
 from effectgate.core.table import Kind, Ruling
+from effectgate.policy.hosts import Host
 
 # The policy's integers are Decimals too, so that no number can be mistaken for a bool.
 Scalar = bool | Decimal | str
@@ -58,6 +59,7 @@ class ToolEntry:
     kind: Kind | None
     parallel: bool | None
     secret: tuple[tuple[str, ...], ...] = ()  # paths of arguments
+    hosts: tuple[Host, ...] = ()
 
 
 class Measure(StrEnum):
@@ -98,3 +100,4 @@ class Document:
     rules: tuple[Rule, ...]
     limits: tuple[Limit, ...] = ()
     requirements: tuple[Requirement, ...] = ()
+    free_hosts: tuple[Host, ...] = ()

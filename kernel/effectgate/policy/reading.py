@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from effectgate.core.table import Kind, Ruling
 from effectgate.errors import PolicyError
-from effectgate.policy import paths
+from effectgate.policy import hosts, paths
 from effectgate.policy.model import (
     Condition,
     Document,
@@ -35,8 +35,9 @@ MAX_APPROVALS = 100
 SUM_PLACES = 6
 MAX_BOUND = 10**12
 
-_TOP_KEYS = ("default", "expires", "tools", "rule", "limit", "require")
-_TOOL_KEYS = ("kind", "parallel", "secret")
+_TOP_KEYS = ("default", "expires", "tools", "rule", "limit", "require", "network")
+_TOOL_KEYS = ("kind", "parallel", "secret", "hosts")
+_NETWORK_KEYS = ("free",)
 _ASK_KEYS = ("approvers", "approvals", "expires")
 _RULE_KEYS = ("tool", "when", "then", "name", "reason", *_ASK_KEYS)
 _LIMIT_KEYS = ("tool", "name", "per", "calls", "sum", "max", "concurrent", "window")
@@ -81,6 +82,7 @@ def read_document(text: str, source: str) -> Document:
             rules=tuple(_rule(*numbered) for numbered in _tables(top, "rule")),
             limits=_distinct(tuple(_limit(*numbered) for numbered in _tables(top, "limit"))),
             requirements=tuple(_requirement(*numbered) for numbered in _tables(top, "require")),
+            free_hosts=_free_hosts(top.get("network", {})),
         )
         return refuse_reading_secrets(document)
 
@@ -151,7 +153,28 @@ def _tool_entry(pattern: str, settings: object) -> ToolEntry:
             kind=_word(Kind, "kind", settings["kind"]) if "kind" in settings else None,
             parallel=_flag("parallel", settings["parallel"]) if "parallel" in settings else None,
             secret=_argument_paths("secret", settings),
+            hosts=_hosts("hosts", settings),
         )
+
+
+def _free_hosts(network: object) -> tuple[hosts.Host, ...]:
+    if not isinstance(network, dict):
+        raise PolicyError('write [network], then a line such as free = ["api.example.com"]')
+    with _inside("[network]"):
+        _check_keys(network, _NETWORK_KEYS)
+        return _hosts("free", network)
+
+
+def _hosts(key: str, table: dict[str, Any]) -> tuple[hosts.Host, ...]:
+    found: list[hosts.Host] = []
+    for text in _one_or_more(key, table[key]) if key in table else []:
+        if not (patterns := hosts.patterns(text)):
+            raise PolicyError(
+                f'{key} takes hosts such as "api.example.com", "*.example.com:8443", "10.0.0.5:*" '
+                f'or "[::1]:80", in ASCII and with no scheme or path, not {show(text)}'
+            )
+        found += patterns
+    return tuple(dict.fromkeys(found))
 
 
 def _place(word: str, number: int, table: dict[str, Any]) -> str:

@@ -15,6 +15,7 @@ from effectgate.engine import (
     budgets,
     cells,
     drafts,
+    egress,
     export,
     groups,
     history,
@@ -60,6 +61,8 @@ ALLOWED: dict[object, tuple[str, frozenset[Role]]] = {
     intents.check_claim: ("use a claim", _AGENT),
     intents.end_intent: ("end an intent", _AGENT | _APPROVER),
     alterations.alter: ("change a harness", _AGENT | _APPROVER),
+    # Not an admin either: `confine` hands the token that it asks with to the agent.
+    egress.egress: ("be confined", frozenset({Role.AGENT})),
     budgets.grant: ("hand a run a budget", _AGENT),
     budgets.freeze: ("freeze the gate", _APPROVER),
     budgets.unfreeze: ("unfreeze the gate", _ADMIN),
