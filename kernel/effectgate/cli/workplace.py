@@ -13,6 +13,7 @@ from effectgate import Gate, Intent, InvalidValue, Misuse, Refused
 from effectgate.claims import files
 from effectgate.claims.repository import Repository
 from effectgate.cli.connection import Connection, is_sidecar
+from effectgate.client.checks import sidecar_urls
 
 _MEMO = "effectgate-intent.json"
 
@@ -77,9 +78,15 @@ def _from_anywhere(connection: Connection) -> dict[str, str | None]:
     url = connection.url
     if not is_sidecar(url):
         url = str(Path(url).resolve())
-    elif url.startswith("unix:") and not url.startswith("unix:/"):
-        url = f"unix:{Path(url.removeprefix('unix:')).absolute()}"
+    else:
+        url = ",".join(map(_absolute, sidecar_urls(url)))
     return saved | {"url": url}
+
+
+def _absolute(url: str) -> str:
+    if url.startswith("unix:") and not url.startswith("unix:/"):
+        return f"unix:{Path(url.removeprefix('unix:')).absolute()}"
+    return url
 
 
 def intent_options(command: Callable[..., None]) -> Callable[..., None]:

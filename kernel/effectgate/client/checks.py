@@ -1,5 +1,6 @@
 """Checks of options. A request that passes cannot fail the batch that it shares with others."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -121,3 +122,8 @@ def claim(value: Claim) -> Claim:
                 "What a write needs is named file by file, not by a folder or pattern."
             )
     return value
+
+
+def sidecar_urls(url: str) -> list[str]:
+    """The addresses of a list. A comma that no address follows may be part of a socket's path."""
+    return re.split(r", *(?=unix:|[a-z]+://)", url)

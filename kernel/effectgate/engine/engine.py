@@ -13,7 +13,7 @@ from effectgate.engine import cells
 from effectgate.engine.book import Book
 from effectgate.engine.groups import propose
 from effectgate.engine.outdated import clear_the_way
-from effectgate.engine.requests import Query, Request, Scan, Submission
+from effectgate.engine.requests import Query, Request, Scan, Skip, Submission
 from effectgate.engine.rows import write_row
 from effectgate.engine.secrets import Secrets
 from effectgate.errors import JournalError, Misuse
@@ -130,7 +130,9 @@ class Engine:
             if type(request) is Query:
                 if writes and alarm_is_due(book.state, book.time):
                     book.write(Tick())
-                replies.append(self._ask(request))
+                replies.append(reply := self._ask(request))
+                if type(reply) is Skip:
+                    replies += [reply] * reply.count
             elif self._secrets.are_in_use():
                 replies += self._secrets.write(requests, len(replies))
             elif type(request) is Submission and not request.take:

@@ -54,4 +54,10 @@ class Scan(Struct, gc=False):
     args: tuple[Any, ...]
 
 
+class Skip(Struct, gc=False):
+    """As a query's reply: the next `count` requests are not applied, and get this reply too."""
+
+    count: int
+
+
 Request = Submission | Notice | Query

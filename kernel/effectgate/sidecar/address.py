@@ -1,4 +1,4 @@
-"""Where a sidecar is, and how to reach it."""
+"""Where a gate's sidecars are, and how to reach them."""
 
 import ipaddress
 import os
@@ -8,6 +8,7 @@ from urllib.parse import quote, urlsplit
 
 import grpc
 
+from effectgate.client.checks import sidecar_urls
 from effectgate.errors import Forbidden, InvalidValue
 from effectgate.sidecar.wire import NAMESPACE_HEADER
 from effectgate.views import Tls
@@ -43,11 +44,13 @@ def _target(url: str) -> tuple[str, bool]:
     try:
         parts = urlsplit(url)
         is_whole = parts.hostname and parts.port and "@" not in parts.netloc
+        is_whole = is_whole and parts.scheme in ("grpc", "grpcs")
     except ValueError:
         is_whole = False
-    if not is_whole or parts.path.strip("/") or parts.query:
+    if not is_whole or parts.path.strip("/") or parts.query or "," in url:
         raise InvalidValue(
             "A sidecar's address is unix:PATH, grpc://HOST:PORT or grpcs://HOST:PORT."
+            " Put commas between several, and write each in full."
         )
     return parts.netloc, parts.scheme == "grpcs" or not is_loopback(parts.hostname or "")
 
@@ -61,8 +64,9 @@ def _read(path: str | os.PathLike[str] | None) -> bytes | None:
 
 class Address:
     def __init__(self, url: str, token: str | None, namespace: str | None, tls: Tls | None) -> None:
-        self.url = url
-        self._target, needs_tls = _target(url)
+        self.url, self.urls = url, sidecar_urls(url)
+        # For each: gRPC's name for it, and whether it needs TLS.
+        self.targets = [_target(each) for each in self.urls]
         token = os.environ.get("EFFECTGATE_TOKEN", "") if token is None else token
         if not isinstance(token, str) or not (token := token.strip()):
             raise Forbidden("A sidecar needs token= or EFFECTGATE_TOKEN. See `effectgate token`.")
@@ -71,16 +75,16 @@ class Address:
         self.metadata: tuple[tuple[str, Any], ...] = (("authorization", f"Bearer {token}"),)
         if namespace is not None:
             self.metadata += ((f"{NAMESPACE_HEADER}-bin", namespace.encode()),)
-        tls = tls or (Tls() if needs_tls else None)
         if tls is not None and (tls.cert is None) != (tls.key is None):
             raise InvalidValue("A client certificate needs both cert and key.")
         self._pems = None if tls is None else (_read(tls.ca), _read(tls.key), _read(tls.cert))
 
-    def channel(self, flavour: Any) -> Any:
-        """A new channel of `grpc` or `grpc.aio`."""
+    def channel(self, flavour: Any, at: int = 0) -> Any:
+        """A new channel of `grpc` or `grpc.aio`, to one of `urls`."""
+        target, needs_tls = self.targets[at]
         if not _idle:
-            _idle.append(grpc.insecure_channel(self._target, _OPTIONS))
-        if self._pems is None:
-            return flavour.insecure_channel(self._target, _OPTIONS)
-        credentials = grpc.ssl_channel_credentials(*self._pems)
-        return flavour.secure_channel(self._target, credentials, _OPTIONS)
+            _idle.append(grpc.insecure_channel(target, _OPTIONS))
+        if self._pems is None and not needs_tls:
+            return flavour.insecure_channel(target, _OPTIONS)
+        credentials = grpc.ssl_channel_credentials(*self._pems or ())
+        return flavour.secure_channel(target, credentials, _OPTIONS)

@@ -3,18 +3,18 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import grpc
 import msgspec
 from google.protobuf.message import DecodeError
 
-from effectgate.engine.requests import Scan, Submission
+from effectgate.engine.requests import Request, Scan, Submission
 from effectgate.errors import GateError
-from effectgate.sidecar import scratch, wire
+from effectgate.sidecar import handover, scratch, wire
 from effectgate.sidecar.access import Inspector
-from effectgate.sidecar.door import Door
+from effectgate.sidecar.door import Door, status_of
 from effectgate.sidecar.observer import Observer
 from effectgate.sidecar.schema import Envelope
 
@@ -44,6 +44,13 @@ class BatchStream:
         caller = inspector.caller
         if context.add_callback(self._observer.stream_closed):
             self._observer.stream_opened()
+        named = None
+        if (hello := dict(metadata).get(handover.HEADER)) is not None:
+            try:
+                named = handover.NamedStream(inspector, hello)
+            except GateError as error:
+                context.abort(status_of(error), str(error))
+            yield Envelope(payload=wire.pack([named.position])).SerializeToString()
         for message in messages:
             self._in_hand.add(me)
             try:
@@ -57,7 +64,11 @@ class BatchStream:
                     self._observer.served("Batch", caller, 0, 0.0, "INVALID_ARGUMENT", {})
                     context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"Not a batch: {error}")
                 with self._observer.span("Batch", caller, metadata):
-                    replies, kinds = answer(inspector, jobs)
+                    if named is None:
+                        replies, kinds = answer(inspector, jobs)
+                    else:
+                        replies, kinds = answer(inspector, jobs, named.execute)
+                        replies.append(named.position)
                 seconds = time.perf_counter() - start
                 self._observer.served("Batch", caller, len(jobs), seconds, "OK", kinds)
                 yield Envelope(payload=wire.pack(replies)).SerializeToString()
@@ -72,7 +83,11 @@ class BatchStream:
             time.sleep(0.01)
 
 
-def answer(inspector: Inspector, jobs: list[list[Any]]) -> tuple[list[Any], Counter[str]]:
+def answer(
+    inspector: Inspector,
+    jobs: list[list[Any]],
+    execute: Callable[[Sequence[Request]], list[Any]] | None = None,
+) -> tuple[list[Any], Counter[str]]:
     """Each job's reply, and a count of verdicts and errors. A refused job does nothing."""
     replies: list[Any] = [None] * len(jobs)
     requests: list[Any] = []
@@ -91,7 +106,7 @@ def answer(inspector: Inspector, jobs: list[list[Any]]) -> tuple[list[Any], Coun
             replies[at] = wire.failure(error)
             kinds[type(error).__name__] += 1
     try:
-        answers = inspector.engine.execute(requests) if requests else []
+        answers = (execute or inspector.engine.execute)(requests) if requests else []
     except GateError as error:
         kinds[type(error).__name__] += replies.count(None)
         return [reply or wire.failure(error) for reply in replies], kinds

@@ -2,10 +2,11 @@
 
 import asyncio
 import contextvars
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 from typing import Any
 
@@ -42,15 +43,18 @@ class _Waiter:
 
 
 class ThreadLink:
-    def __init__(self, owner: Owner, address: Address) -> None:
-        self._owner, self._address = owner, address
-        self._outbox = Outbox(owner)
+    def __init__(self, owner: Owner, address: Address, outbox: Outbox) -> None:
+        self._owner, self._address, self._outbox = owner, address, outbox
         self._lock = threading.Lock()
         self._reader: threading.Thread | None = None
         self._call: Any = None
         self._bell: SimpleQueue[bool] = SimpleQueue()  # the stream's: True to send, False to end
         self._paused = threading.Event()
         self._is_closed = False
+
+    @property
+    def at(self) -> int:
+        return self._outbox.at
 
     def execute(self, job: wire.Job) -> list[Any]:
         waiter = _Waiter()
@@ -78,7 +82,7 @@ class ThreadLink:
             self._bell.put(True)
 
     def _start(self) -> None:
-        if self._reader is None and self._outbox.jobs and not self._paused.is_set():
+        if self._reader is None and self._outbox.has_work and not self._paused.is_set():
             self._reader = threading.Thread(target=self._read, name="effectgate-link", daemon=True)
             self._reader.start()
 
@@ -92,26 +96,52 @@ class ThreadLink:
                 wait = self._outbox.broke(error)
             self._paused.wait(wait)
             with self._lock:
-                if self._paused.is_set() or not self._outbox.jobs:
+                if self._paused.is_set() or not self._outbox.has_work:
                     self._reader = None
                     return
 
     def _serve_stream(self) -> Exception | None:
-        with self._address.channel(grpc) as channel:
+        with self._address.channel(grpc, self.at) as channel:
             with self._lock:
                 if self._paused.is_set():
                     return None
                 messages, stream = self._messages(self._bell), channel.stream_stream(wire.METHOD)
-                call = self._call = stream(messages, metadata=self._address.metadata)
+                metadata = *self._address.metadata, *self._outbox.greeting()
+                call = self._call = stream(messages, metadata=metadata)
                 self._ring()
             try:
-                for message in call:
-                    with self._lock:
-                        self._outbox.answer(message)
-                        self._ring()
+                with self._watching(call):
+                    for message in call:
+                        with self._lock:
+                            self._outbox.answer(message)
+                            self._ring()
             except Exception as error:
                 return error.with_traceback(None)
         return None
+
+    @contextmanager
+    def _watching(self, call: Any) -> Iterator[None]:
+        """Cancels the call if the outbox loses patience with it."""
+        ended = threading.Event()
+
+        def watch() -> None:
+            while not ended.is_set():
+                with self._lock:
+                    seconds = self._outbox.patience()
+                if seconds is None:
+                    return
+                if seconds <= 0:
+                    call.cancel()
+                    return
+                ended.wait(seconds)
+
+        watcher = threading.Thread(target=watch, name="effectgate-watch", daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            watcher.join()
 
     def _messages(self, bell: SimpleQueue[bool]) -> Iterator[bytes]:
         """gRPC's own thread runs this. What gathers while it sends one message makes the next."""
@@ -150,12 +180,15 @@ class ThreadLink:
 class LoopLink:
     """grpc.aio writes from the loop's own thread, at a third of the cost of handing over."""
 
-    def __init__(self, owner: Owner, address: Address, on_end: Callable[[], object]) -> None:
+    def __init__(
+        self, owner: Owner, address: Address, outbox: Outbox, on_end: Callable[[], object]
+    ) -> None:
         self._owner, self.streams = owner, Streams(address)
         self.loop = asyncio.get_running_loop()
-        self._outbox = Outbox(owner)
+        self._outbox = outbox
         self._wake: asyncio.Future[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self._watcher: asyncio.TimerHandle | None = None
         # In an empty context, so that it keeps no caller's run alive.
         self._task = self.loop.create_task(
             self._run(), name="effectgate-link", context=contextvars.Context()
@@ -192,15 +225,33 @@ class LoopLink:
 
     async def _run(self) -> None:
         while True:
-            while not self._outbox.jobs:
+            while not self._outbox.has_work:
                 await self._sleep()
-            async with self.streams.open() as call:
+            async with self.streams.open(self._outbox.at, self._outbox.greeting()) as call:
                 writer = self.loop.create_task(self._write(call))
                 try:
-                    error = await self._read(call)
+                    async with asyncio.timeout(None) as limit:
+                        self._watch(limit)
+                        error = await self._read(call)
+                except TimeoutError:
+                    error = None
                 finally:
                     writer.cancel()
+                    if self._watcher is not None:
+                        self._watcher.cancel()
             await asyncio.sleep(self._outbox.broke(error))
+
+    def _watch(self, limit: asyncio.Timeout, due: float = math.inf) -> None:
+        """Ends the read if the outbox loses patience with it."""
+        now, seconds = time.monotonic(), self._outbox.patience()
+        if seconds is None:
+            return
+        if seconds <= 0 and now > due + _LATE_SECONDS:  # as in `_expire`
+            seconds = _LATE_SECONDS
+        if seconds <= 0:
+            limit.reschedule(0)
+        else:
+            self._watcher = self.loop.call_later(seconds, self._watch, limit, now + seconds)
 
     async def _read(self, call: Any) -> Exception | None:
         try:

@@ -44,11 +44,19 @@ class Owner(Protocol):
     make_good: Callable[[wire.Job], None]
 
 
+def cause_of(error: BaseException | None) -> str:
+    if not isinstance(error, grpc.RpcError):
+        return "it has not answered" if error is None else repr(error)
+    cause = f"{error.code().name}: {error.details()}"
+    return cause + next((hint for sign, hint in _HINTS.items() if sign in cause), "")
+
+
 class Outbox:
     """Not thread-safe. The lists run in step, oldest first, and begin with the jobs in flight."""
 
     def __init__(self, owner: Owner) -> None:
         self._owner = owner
+        self.at = 0  # which of the client's addresses its stream goes to
         self.jobs: list[wire.Job] = []
         self.waiters: list[Waiter] = []
         self.times: list[float] = []
@@ -62,6 +70,18 @@ class Outbox:
         self.jobs.append(job)
         self.waiters.append(waiter)
         self.times.append(time.monotonic())
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.jobs)
+
+    def greeting(self) -> tuple[tuple[str, bytes], ...]:
+        """A stream begins. Returns its own headers."""
+        return ()
+
+    def patience(self) -> float | None:
+        """Seconds until this is to be asked again. At zero or less, the stream is to be ended."""
+        return None
 
     @property
     def can_send(self) -> bool:
@@ -88,7 +108,9 @@ class Outbox:
         return None
 
     def answer(self, message: bytes) -> None:
-        replies = wire.unpack_replies(Envelope.FromString(message).payload)
+        self._take(wire.unpack_replies(Envelope.FromString(message).payload))
+
+    def _take(self, replies: list[Any]) -> None:
         count, owner = self._batches.popleft(), self._owner
         namespace, released = owner.namespace, wire.released
         if len(replies) != count:
@@ -120,17 +142,20 @@ class Outbox:
 
     def broke(self, error: BaseException | None) -> float:
         """The stream has ended. Returns how long to wait before the next."""
+        self._rewind()
+        if error is not None:
+            self._cause = cause_of(error)
+        if isinstance(error, grpc.RpcError) and (kind := FINAL.get(error.code())):
+            self.fail_all(kind, f"{self._owner.url}: {error.details()}")
+        self._forget_abandoned()
+        return self._back_off()
+
+    def _rewind(self) -> None:
         self._resent = max(self._resent, self._sent)
         self._sent = 0
         self._batches.clear()
-        if isinstance(error, grpc.RpcError):
-            self._cause = f"{error.code().name}: {error.details()}"
-            self._cause += next((hint for sign, hint in _HINTS.items() if sign in self._cause), "")
-            if kind := FINAL.get(error.code()):
-                self.fail_all(kind, f"{self._owner.url}: {error.details()}")
-        elif error is not None:
-            self._cause = repr(error)
-        self._forget_abandoned()
+
+    def _back_off(self) -> float:
         least, most = _BACKOFF_SECONDS
         wait, self._backoff = self._backoff, min(max(self._backoff * 2, least), most)
         return wait

@@ -1,4 +1,4 @@
-"""A sidecar, in the place of a session's own engine."""
+"""A gate's sidecars, in the place of a session's own engine."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -8,12 +8,15 @@ import grpc
 
 from effectgate.engine import service
 from effectgate.engine.requests import Request, Scan
-from effectgate.errors import GateError, Misuse, Unreachable
+from effectgate.errors import GateError, JournalDamaged, Misuse, Unavailable, Unreachable
 from effectgate.sidecar import wire
 from effectgate.sidecar.address import Address
+from effectgate.sidecar.failover import Route
 from effectgate.sidecar.links import CLOSED, LoopLink, ThreadLink
 from effectgate.sidecar.schema import Envelope
 from effectgate.sidecar.streams import Streams, refuse_after_bad_fork
+
+_PROBE_SECONDS = 0.5
 
 
 class Remote:
@@ -22,7 +25,8 @@ class Remote:
         self.make_good: Callable[[wire.Job], None] = lambda job: None
         self.namespace = ""
         self._is_closed = False
-        self._thread_link = ThreadLink(self, address)
+        self._route = Route(address.urls)
+        self._thread_link = self._new_thread_link()
         self._loop_links: dict[asyncio.AbstractEventLoop, LoopLink] = {}
         self._inherited: list[object] = []
         self._paused: list[Streams] = []
@@ -31,6 +35,9 @@ class Remote:
         except BaseException:
             self.close()
             raise
+
+    def _new_thread_link(self) -> ThreadLink:
+        return ThreadLink(self, self._address, self._route.outbox(self))
 
     def execute(self, requests: Sequence[Request]) -> list[Any]:
         refuse_after_bad_fork()
@@ -43,7 +50,8 @@ class Remote:
             if self._is_closed:
                 raise Misuse(CLOSED)
             refuse_after_bad_fork()
-            link = LoopLink(self, self._address, lambda: self._loop_links.pop(loop, None))
+            outbox = self._route.outbox(self)
+            link = LoopLink(self, self._address, outbox, lambda: self._loop_links.pop(loop, None))
             self._loop_links[loop] = link
         return link.send(requests)
 
@@ -56,14 +64,39 @@ class Remote:
 
     def scan(self, scan: Scan) -> Any:
         """On a stream of its own, so that leases are renewed meanwhile. It takes what it takes."""
-        self.execute([service.query(service.namespace_of)])  # fails within the deadline
+        at = self._living_sidecar()
+        for _ in self._address.urls[1:]:
+            try:
+                return self._scan_at(at, scan)
+            except JournalDamaged:
+                raise
+            except Unavailable:
+                at = self._living_sidecar()
+        return self._scan_at(at, scan)
+
+    def _living_sidecar(self) -> int:
+        """Which address answers now. Fails within the deadline."""
+        self.execute([service.query(service.namespace_of)])
+        return self._thread_link.at
+
+    def _scan_at(self, at: int, scan: Scan) -> Any:
         message = Envelope(payload=wire.pack_jobs([[scan]])).SerializeToString()
-        try:
-            with self._address.channel(grpc) as channel:
-                stream = channel.stream_stream(wire.METHOD)
-                [answer] = stream(iter([message]), metadata=self._address.metadata)
-        except grpc.RpcError as error:
-            raise Unreachable(f"The gate at {self.url} broke off: {error.details()}") from None
+        # A scan is silent while it works, so the other stream tells whether its sidecar lives.
+        interval = _PROBE_SECONDS if len(self._address.urls) > 1 else None
+        with self._address.channel(grpc, at) as channel:
+            stream = channel.stream_unary(wire.METHOD)
+            call = stream.future(iter([message]), metadata=self._address.metadata)
+            while True:
+                try:
+                    answer = call.result(interval)
+                    break
+                except grpc.FutureTimeoutError:
+                    if self._living_sidecar() == at:
+                        continue
+                    cause = "it has stopped answering"
+                except grpc.RpcError as error:
+                    cause = str(error.details())
+                raise Unreachable(f"The gate at {self._address.urls[at]} broke off: {cause}")
         [reply] = wire.unpack_replies(Envelope.FromString(answer).payload)
         outcome = wire.unpack_job_reply([scan], reply, self.namespace)
         if isinstance(outcome, GateError):
@@ -89,6 +122,6 @@ class Remote:
         if in_child and not self._is_closed:
             # Kept, since finalising them would act on the parent's connections.
             self._inherited += self._thread_link, self._loop_links
-            self._thread_link, self._loop_links = ThreadLink(self, self._address), {}
+            self._thread_link, self._loop_links = self._new_thread_link(), {}
         else:
             self._thread_link.resume()

@@ -18,7 +18,7 @@ import msgspec
 from google.protobuf.message import DecodeError
 from msgspec import Meta, Struct
 
-from effectgate.client.checks import MAX_SECONDS
+from effectgate.client.checks import MAX_SECONDS, sidecar_urls
 from effectgate.engine.scratch import ScratchJournals, Trace
 from effectgate.errors import GateError, Misuse, Unreachable
 from effectgate.journal import native
@@ -129,7 +129,8 @@ class RemoteJournals:
     """The client's end, with the methods of `ScratchJournals`. It does not reconnect."""
 
     def __init__(self, url: str, token: str | None, tls: Tls | None, deadline: float) -> None:
-        self._address, self._deadline = Address(url, token, None, tls), deadline
+        # Scratch gates live in one sidecar's process.
+        self._address, self._deadline = Address(sidecar_urls(url)[0], token, None, tls), deadline
         self._orders: SimpleQueue[bytes | None] = SimpleQueue()
         self._channel = self._address.channel(grpc)
         self._call = self._channel.stream_stream(wire.METHOD)(

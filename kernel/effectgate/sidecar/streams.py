@@ -85,18 +85,19 @@ class Streams:
         self._unpaused = threading.Lock()
 
     @asynccontextmanager
-    async def open(self) -> AsyncIterator[Any]:
+    async def open(self, at: int, greeting: tuple[Any, ...]) -> AsyncIterator[Any]:
         """Something with the `read` and `write` of grpc.aio's call."""
+        metadata = *self._address.metadata, *greeting
         if self._has_poller:
             try:
-                async with self._address.channel(grpc.aio) as channel:
-                    yield channel.stream_stream(wire.METHOD)(metadata=self._address.metadata)
+                async with self._address.channel(grpc.aio, at) as channel:
+                    yield channel.stream_stream(wire.METHOD)(metadata=metadata)
             except asyncio.CancelledError:
                 await asyncio.sleep(_LINGER_SECONDS)
                 raise
             return
         with self._unpaused:
-            relay = self._relay = _Relay(self._address)
+            relay = self._relay = _Relay(self._address.channel(grpc, at), metadata)
         try:
             yield relay
         finally:
@@ -115,13 +116,13 @@ class Streams:
 class _Relay:
     """A blocking stream, with a thread that hands each answer to the loop."""
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, channel: Any, metadata: tuple[Any, ...]) -> None:
         self._loop = asyncio.get_running_loop()
         self._out: SimpleQueue[bytes | None] = SimpleQueue()
         self._in: asyncio.Queue[object] = asyncio.Queue()
-        self._channel = address.channel(grpc)
+        self._channel = channel
         stream = self._channel.stream_stream(wire.METHOD)
-        self._call = stream(iter(self._out.get, None), metadata=address.metadata)
+        self._call = stream(iter(self._out.get, None), metadata=metadata)
         self._reader = threading.Thread(target=self._receive, name="effectgate-relay", daemon=True)
         self._reader.start()
 
