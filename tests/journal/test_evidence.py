@@ -77,6 +77,7 @@ def test_journal_that_has_only_grown_passes_its_head(story, signed):
 
 def test_truncation_is_caught_by_a_head(story, signed):
     sql(story, "delete from journal where id >= 9")
+    story.with_name("gate.db-highwater").unlink()
     audit("verify", "--gate", story)
     assert "record 9 is missing" in audit("verify", "--gate", story, *signed, status=1)
 

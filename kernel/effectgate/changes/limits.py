@@ -15,7 +15,7 @@ from effectgate.policy import Policy
 
 MAX_FILE_BYTES = 2 * 1024 * 1024
 _TOKEN = re.compile(rb"egt_[\w-]{43}")
-_OF_DATABASE = re.compile(r"-(wal|shm|journal|secret-key)$", re.IGNORECASE)
+_OF_DATABASE = re.compile(r"-(wal|shm|journal|secret-key|highwater)$", re.IGNORECASE)
 
 
 class Limits:
