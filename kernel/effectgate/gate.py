@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-import re
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -23,13 +22,13 @@ from effectgate.client.session import Distant, Session
 from effectgate.engine.book import Book
 from effectgate.engine.engine import Engine
 from effectgate.errors import InvalidValue, Misuse
-from effectgate.journal.sqlite import SqliteStore
+from effectgate.journal.catalog import KEY_VARIABLE
+from effectgate.journal.postgres_url import is_postgres, shown
+from effectgate.journal.store import is_store, open_store
 from effectgate.memory import AsyncMemory, AsyncTools, Memory, Tools
 from effectgate.views import Attempt, KindName, Permit, Tls
 
 F = TypeVar("F", bound=Callable[..., Any])
-# A mistyped address must not open an empty local gate, which would release everything again.
-_NOT_A_FILE = re.compile(r"[a-z][a-z0-9+.-]*://|(?:unix|grpcs?):|[^/]*:\d+/?$|:memory:$|$", re.I)
 _SIDECARS = "unix:PATH, grpc://HOST:PORT or grpcs://HOST:PORT"
 
 
@@ -46,7 +45,7 @@ def needing_sidecar() -> Iterator[None]:
 
 
 class Gate(Facade):
-    """An admission kernel on a SQLite file or behind a sidecar. Threads and tasks can share one.
+    """An admission kernel on SQLite, PostgreSQL or a sidecar. Threads and tasks can share one.
 
     `policy` is stored in the journal; without one, the stored one applies. A process that is silent
     for `lease` seconds counts as dead. A gated call waits up to `patience` seconds for other
@@ -75,17 +74,20 @@ class Gate(Facade):
         if is_sidecar(url):
             deadline = checks.seconds("deadline", deadline, least=0.01)
             engine = self._sidecar(os.fspath(url), token, namespace, tls, deadline)
-        elif _NOT_A_FILE.match(os.fspath(url)):
-            raise InvalidValue(f"A gate is the path of a SQLite file, or {_SIDECARS}.")
+        elif not is_store(url):
+            raise InvalidValue(
+                f"A gate is the path of a SQLite file, a postgresql:// URL, or {_SIDECARS}."
+            )
         elif token is not None or tls is not None:
-            raise InvalidValue(f"token= and tls= are for a sidecar: {_SIDECARS}. This is a file.")
+            raise InvalidValue(f"token= and tls= are for a sidecar: {_SIDECARS}. This is not one.")
         else:
             engine = self._engine(url, namespace or "default", create)
         self.namespace = engine.namespace
-        place = os.fspath(url) if is_sidecar(url) else os.path.realpath(url)
+        place = shown(url) if is_sidecar(url) or is_postgres(url) else os.path.realpath(url)
         super().__init__(Session(engine, place, lease_time, self.patience))
         self.memory, self.tools = Memory(self._session), Tools(self._session)
-        own = place, policy, *((tls.ca, tls.cert, tls.key) if tls else ())
+        key = os.environ.get(KEY_VARIABLE) or None
+        own = place, policy, key, *((tls.ca, tls.cert, tls.key) if tls else ())
         self._own_files = [
             Path(os.path.realpath(f)) for f in own if isinstance(f, str | os.PathLike)
         ]
@@ -101,7 +103,7 @@ class Gate(Facade):
 
     def _engine(self, url: str | os.PathLike[str], namespace: str, create: bool) -> Engine:
         # Only a scratch gate replaces this: no option may set a real gate's clock.
-        return Engine(Book(SqliteStore(url, namespace, create=create), namespace))
+        return Engine(Book(open_store(url, namespace, create=create), namespace))
 
     def _sidecar(
         self, url: str, token: str | None, namespace: str | None, tls: Tls | None, deadline: float

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import click
 
 from effectgate import Gate, InvalidValue, Tls
 from effectgate.gate import is_sidecar as is_sidecar
+from effectgate.journal.postgres_url import is_postgres, shown
 
 Command = Callable[..., None]
 PEM_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -19,12 +20,17 @@ _MAX_TOKEN_BYTES = 1024
 
 @dataclass(frozen=True)
 class Connection:
-    url: str
+    url: str = field(repr=False)  # it may hold a password
     namespace: str | None
     token_file: Path | None
     tls_ca: Path | None
     tls_cert: Path | None
     tls_key: Path | None
+
+    @property
+    def shown(self) -> str:
+        """The URL for output and files. A password has to come from libpq's own sources."""
+        return shown(self.url)
 
     def sidecar_options(self) -> dict[str, Any]:
         """`token` and `tls`, as `Gate` takes them. With no token, it reads EFFECTGATE_TOKEN."""
@@ -39,18 +45,19 @@ class Connection:
         if is_sidecar(self.url):
             return Gate(self.url, namespace=self.namespace, **self.sidecar_options())
         if self.token_file or self.tls_ca or self.tls_cert or self.tls_key:
+            kind = "a database" if is_postgres(self.url) else "a path"
             raise click.UsageError(
-                f"{self.url} is a path, and --token-file and the TLS options are for a sidecar."
+                f"{self.shown} is {kind}, and --token-file and the TLS options are for a sidecar."
                 " Write its address as unix:PATH or grpc://HOST:PORT."
             )
         return Gate(self.url, namespace=self.namespace, create=create)
 
     def words(self) -> list[str]:
         """The options that make the same connection. No secret is among them."""
-        words = ["--gate", self.url]
-        for field in fields(self)[1:]:
-            if (value := getattr(self, field.name)) is not None:
-                words += f"--{field.name.replace('_', '-')}", str(value)
+        words = ["--gate", self.shown]
+        for each in fields(self)[1:]:
+            if (value := getattr(self, each.name)) is not None:
+                words += f"--{each.name.replace('_', '-')}", str(value)
         return words
 
 
@@ -73,7 +80,8 @@ def connection_options(*, required: bool = True) -> Callable[[Command], Command]
             show_envvar=True,
             required=required,
             is_eager=True,  # other options' defaults depend on it
-            help="A journal that exists, or a sidecar: unix:PATH, grpc://HOST:PORT or grpcs://...",
+            help="A journal that exists (a file, postgresql://...), or a sidecar: unix:PATH,"
+            " grpc://HOST:PORT or grpcs://...",
         ),
         click.option(
             "--namespace", metavar="NAME", help="Default: the token's, or 'default' in a file."
@@ -91,7 +99,7 @@ def connection_options(*, required: bool = True) -> Callable[[Command], Command]
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def connected(**given: Any) -> None:
-            values = [given.pop(field.name) for field in fields(Connection)]
+            values = [given.pop(each.name) for each in fields(Connection)]
             command(connection=None if values[0] is None else Connection(*values), **given)
 
         decorated: Command = connected

@@ -14,6 +14,7 @@ from effectgate.cli import text
 from effectgate.cli.connection import PEM_FILE
 from effectgate.cli.options import answer, json_option
 from effectgate.cli.tokens import gate_file_option
+from effectgate.journal.postgres_url import shown
 
 if TYPE_CHECKING:
     from effectgate.inbox.server import Serving
@@ -24,7 +25,7 @@ _EXTRA_MODULES = {"jinja2", "markupsafe", "starlette", "uvicorn"}
 
 
 def serving(
-    path: Path, listen: str, hosts: Sequence[str], **tls: Path | None
+    path: str, listen: str, hosts: Sequence[str], **tls: Path | None
 ) -> "AbstractContextManager[Serving]":
     try:
         from effectgate.inbox import server
@@ -49,7 +50,7 @@ def serving(
 @click.option("--tls-key", type=PEM_FILE, help="Its private key.")
 @json_option
 def inbox(
-    path: Path,
+    path: str,
     listen: str,
     hosts: Sequence[str],
     tls_cert: Path | None,
@@ -74,7 +75,7 @@ def inbox(
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         lines = [f"The inbox is at {on.url}"]
         if not on.has_logins:
-            where = text.shell_word(str(path))
+            where = text.shell_word(shown(path))
             lines += (
                 "Nobody can log in yet. In another terminal, make a token with:",
                 f"  effectgate token create NAME --role approver --gate {where}",

@@ -28,8 +28,8 @@ def init(connection: Connection, policy: Path | None, as_json: bool) -> None:
     with connection.open(create=True) as gate:
         if loaded is not None:
             gate.set_policy(loaded)
-        data = {"gate": connection.url, "namespace": gate.namespace}
-    ready = f"The gate at {connection.url} is ready"
+        data = {"gate": connection.shown, "namespace": gate.namespace}
+    ready = f"The gate at {connection.shown} is ready"
     line = f"{ready}, with the policy in {policy}."
     if policy is None:
         line = f"{ready}. Until a --policy is stored in it, every effect asks a person."

@@ -14,7 +14,8 @@ from effectgate import Misuse
 from effectgate.cli import inbox
 from effectgate.cli.connection import PEM_FILE
 from effectgate.cli.options import json_option
-from effectgate.cli.tokens import gate_file_option
+from effectgate.cli.tokens import gate_file_option, is_new_gate
+from effectgate.journal.postgres_url import shown
 from effectgate.sidecar.tokens import TokenStore
 from effectgate.values import check_id
 
@@ -92,7 +93,7 @@ def _mode(_: click.Context, __: click.Parameter, given: str) -> int:
 )
 @json_option
 def serve(
-    path: Path,
+    path: str,
     listen: str,
     policies: dict[str, Path],
     socket_mode: int,
@@ -143,7 +144,7 @@ def serve(
         signal.signal(number, lambda received, _: signals.put(received))
 
     _allow_many_connections()
-    is_new = not path.exists()
+    is_new = is_new_gate(path)
     with ExitStack() as stack:
         # First: a server that finds an address taken must not change the policy.
         if web is not None:
@@ -163,7 +164,7 @@ def serve(
             )
         )
         if is_new:
-            observer.log(logging.WARNING, "gate_created", path=path)
+            observer.log(logging.WARNING, "gate_created", path=shown(path))
         while _next(signals) == signal.SIGHUP:
             running.reload()
 

@@ -1,4 +1,4 @@
-"""`token create`, `token list` and `token revoke`. They work on the gate's file only."""
+"""`token create`, `token list` and `token revoke`. They work on the journal, not a sidecar."""
 
 import sys
 from contextlib import closing
@@ -6,31 +6,43 @@ from pathlib import Path
 
 import click
 
-from effectgate import InvalidValue
+from effectgate import InvalidValue, JournalError
 from effectgate.cli import text
 from effectgate.cli.options import answer, json_option
 from effectgate.gate import is_sidecar
+from effectgate.journal.postgres_url import is_postgres, shown
+from effectgate.journal.store import is_store
 from effectgate.sidecar.tokens import Role, Token, TokenStore
 
 
-def _file(context: click.Context, parameter: click.Parameter, url: str) -> Path:
-    if is_sidecar(url) or "://" in url or url in ("", ":memory:"):
+def _file(context: click.Context, parameter: click.Parameter, url: str) -> str:
+    if is_sidecar(url) or not is_store(url):
         raise InvalidValue(
             f"`{context.command_path}` works on the gate's file, never through a sidecar."
-            f" Give --gate the file's path, not {url!r}."
+            f" Give --gate the file's path or a postgresql:// URL, not {shown(url)!r}."
         )
-    return Path(url)
+    return url
+
+
+def is_new_gate(url: str) -> bool:
+    if not is_postgres(url):
+        return not Path(url).exists()
+    try:
+        TokenStore(url, create=False).close()
+    except JournalError:  # any other cause shows when it is created
+        return True
+    return False
 
 
 gate_file_option = click.option(
     "--gate",
     "path",
-    metavar="PATH",
+    metavar="PATH|URL",
     envvar="EFFECTGATE_URL",
     show_envvar=True,
     required=True,
     callback=_file,
-    help="The gate's journal.",
+    help="The gate's journal: a SQLite file, or postgresql://...",
 )
 _namespace_option = click.option(
     "--namespace", metavar="NAME", default="default", show_default=True, help="The token's."
@@ -53,7 +65,7 @@ def token() -> None:
 @gate_file_option
 @_namespace_option
 @json_option
-def create(name: str, role: str, path: Path, namespace: str, as_json: bool) -> None:
+def create(name: str, role: str, path: str, namespace: str, as_json: bool) -> None:
     """Print a new token. Only its hash is kept, so it cannot be shown again.
 
     The journal records NAME as who decided. A gate or namespace that does not exist is created.
@@ -63,10 +75,10 @@ def create(name: str, role: str, path: Path, namespace: str, as_json: bool) -> N
       effectgate token create dana --role approver --gate gate.db
       effectgate token create eu-agent --role agent --namespace eu
     """
-    is_new = not path.exists()
+    is_new = is_new_gate(path)
     with closing(TokenStore(path)) as tokens:
         if is_new:
-            print(text.visible(f"Created a new gate at {path}."), file=sys.stderr)
+            print(text.visible(f"Created a new gate at {shown(path)}."), file=sys.stderr)
         secret = tokens.create(name, role, namespace)
     answer(as_json, {"token": secret, "name": name, "role": role, "namespace": namespace}, [secret])
 
@@ -75,7 +87,7 @@ def create(name: str, role: str, path: Path, namespace: str, as_json: bool) -> N
 @gate_file_option
 @click.option("--namespace", metavar="NAME", help="Only this namespace's. Default: all.")
 @json_option
-def list_tokens(path: Path, namespace: str | None, as_json: bool) -> None:
+def list_tokens(path: str, namespace: str | None, as_json: bool) -> None:
     """List the tokens, revoked ones included.
 
     \b
@@ -92,7 +104,7 @@ def list_tokens(path: Path, namespace: str | None, as_json: bool) -> None:
 @gate_file_option
 @_namespace_option
 @json_option
-def revoke(name: str, path: Path, namespace: str, as_json: bool) -> None:
+def revoke(name: str, path: str, namespace: str, as_json: bool) -> None:
     """Revoke a token. A running sidecar refuses its next request, even on an open stream.
 
     \b

@@ -14,6 +14,7 @@ from effectgate.claims import files
 from effectgate.claims.repository import Repository
 from effectgate.cli.connection import Connection, is_sidecar
 from effectgate.client.checks import sidecar_urls
+from effectgate.journal.postgres_url import is_postgres
 
 _MEMO = "effectgate-intent.json"
 
@@ -75,8 +76,8 @@ def _from_anywhere(connection: Connection) -> dict[str, str | None]:
         name: str(value.absolute()) if isinstance(value, Path) else value
         for name, value in asdict(connection).items()
     }
-    url = connection.url
-    if not is_sidecar(url):
+    url = connection.shown
+    if not is_sidecar(url) and not is_postgres(url):
         url = str(Path(url).resolve())
     else:
         url = ",".join(map(_absolute, sidecar_urls(url)))

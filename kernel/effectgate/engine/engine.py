@@ -18,6 +18,7 @@ from effectgate.engine.rows import write_row
 from effectgate.engine.secrets import Secrets
 from effectgate.errors import JournalError, Misuse
 from effectgate.journal.ledger import Superseded
+from effectgate.journal.store import persistently
 from effectgate.views import Cell
 
 # In case the caller whose turn it was to commit was interrupted.
@@ -108,6 +109,9 @@ class Engine:
         writes = type(requests[0]) is not Query or any(
             type(request) is not Query or request.writes for request in requests
         )
+        return persistently(lambda: self._try(requests, writes), self._book.reset)
+
+    def _try(self, requests: Sequence[Request], writes: bool) -> list[Any]:
         try:
             return self._apply(requests, writes)
         except Superseded:
@@ -183,7 +187,7 @@ class Engine:
                 book.reset()
 
     def before_fork(self) -> None:
-        """SQLite's locks are per process, and a connection that crosses a fork corrupts them."""
+        """A connection that crosses a fork corrupts SQLite's locks, or PostgreSQL's stream."""
         self._scan_lock.acquire()
         self._lock.acquire()
         self._book.store.disconnect()

@@ -21,7 +21,7 @@ from effectgate.engine.engine import Engine
 from effectgate.errors import InvalidValue
 from effectgate.journal import native, records
 from effectgate.journal.python_index import PythonIndex
-from effectgate.journal.sqlite import _RECORD_BITS, SqliteStore
+from effectgate.journal.sqlite import SqliteStore
 
 Trace = model.Trace
 
@@ -66,13 +66,13 @@ class ScratchJournals:
         answers, heads = [], []
         store.begin()
         for number, trace in enumerate(traces):
-            book = _Book(store.turn_to(number), _NAMESPACE, self._new_index)
+            book = _Book(store.of_trace(number), _NAMESPACE, self._new_index)
             answers.append(list(model.verdicts(book, model.rows(trace, entries))))
             heads.append(book.head)
         store.commit()
         store.disconnect()
         for number, head in enumerate(heads):
-            book = _Book(store.turn_to(number), _NAMESPACE, self._new_index)
+            book = _Book(store.of_trace(number), _NAMESPACE, self._new_index)
             book.catch_up(lock=False)
             if book.head != head:
                 raise book.damaged(book.state.record, "was written, and did not come back")
@@ -124,8 +124,7 @@ class _Book(Book):
 class _TraceStore(SqliteStore):
     """Many traces in one file and one commit, each in a range of row ids, as namespaces are."""
 
-    def turn_to(self, trace: int) -> Self:
+    def of_trace(self, trace: int) -> Self:
         self.name = f"The scratch journal of trace {trace}"
-        self._base = trace << _RECORD_BITS
-        self._last = self._base + (1 << _RECORD_BITS) - 1
+        self.turn_to(trace)
         return self

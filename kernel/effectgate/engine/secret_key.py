@@ -1,4 +1,4 @@
-"""The key under which secrets become markers. It is a file beside the journal, and never in it."""
+"""The key under which secrets become markers. It is a file, and never in the journal."""
 
 import os
 import tempfile
@@ -7,41 +7,35 @@ from hashlib import sha256
 from pathlib import Path
 
 from effectgate.errors import JournalError
-from effectgate.journal.sqlite import SqliteStore
+from effectgate.journal.store import Store
 
-SUFFIX = "-secret-key"
 _KEY_BYTES = 32
 _RESTORE = "Restore it from a backup: with another key the gate would not know a repeated call."
 
 
-def provide(store: SqliteStore) -> None:
+def provide(store: Store) -> None:
     """Make the key, unless the journal has had one. Call it with the write lock held."""
-    store.db.execute("create table if not exists secret_key (fingerprint blob not null) strict")
-    if _fingerprint(store) is None:
-        path = _path(store)
-        _create(path)
-        store.db.execute("insert into secret_key values (?)", [sha256(_read(path)).digest()])
+    if store.key_fingerprint() is None:
+        path = Path(store.key_path())
+        try:
+            if not path.exists():  # one that was provided may be in a read-only folder
+                create(path)
+        except OSError as error:
+            raise JournalError(
+                f"The key for secret arguments, {path}, cannot be made: {error.strerror}."
+            ) from None
+        store.set_key_fingerprint(sha256(_read(path)).digest())
 
 
-def load(store: SqliteStore) -> bytes:
-    path = _path(store)
+def load(store: Store) -> bytes:
+    path = Path(store.key_path())
     key = _read(path)
-    if sha256(key).digest() != _fingerprint(store):
+    if sha256(key).digest() != store.key_fingerprint():
         raise JournalError(f"{path} is not the key of this journal's secrets. {_RESTORE}")
     return key
 
 
-def _path(store: SqliteStore) -> Path:
-    # SQLite's name for the file has links resolved, so every process finds the same key.
-    return Path(store.db.execute("pragma database_list").fetchall()[0][2] + SUFFIX)
-
-
-def _fingerprint(store: SqliteStore) -> bytes | None:
-    rows = store.db.execute("select fingerprint from secret_key").fetchall()
-    return rows[0][0] if rows else None
-
-
-def _create(path: Path) -> None:
+def create(path: Path) -> None:
     """Whole or not at all, and on disk before any marker is."""
     with tempfile.NamedTemporaryFile(dir=path.parent, prefix=path.name) as draft:
         draft.write(os.urandom(_KEY_BYTES))

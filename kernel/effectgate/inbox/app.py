@@ -51,7 +51,7 @@ _STATUSES = {errors.Forbidden: 403, errors.NotFound: 404, errors.Conflict: 409, 
 class Inbox:
     """`app` is the ASGI application. A token's namespace is opened at its first request."""
 
-    def __init__(self, path: Path, hosts: Collection[str]) -> None:
+    def __init__(self, path: str | Path, hosts: Collection[str]) -> None:
         self._path = path
         self.tokens = TokenStore(path, create=False)
         self._logins = Logins(self.tokens)

@@ -35,7 +35,7 @@ def require_seen(present: Hold | Effect | None, seen: str) -> None:
 
 
 class Desk:
-    def __init__(self, path: Path, namespace: str) -> None:
+    def __init__(self, path: str | Path, namespace: str) -> None:
         self.gate = Gate(path, namespace=namespace, create=False)
         self.docket = Docket()
 

@@ -27,7 +27,7 @@ class Serving(NamedTuple):
 
 @contextmanager
 def serving(
-    path: Path,
+    path: str | Path,
     listen: str,
     hosts: Iterable[str] = (),
     *,

@@ -1,9 +1,10 @@
 """The journal in one SQLite file, which several processes may share."""
 
 import os
+import socket
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from copy import copy
 from pathlib import Path
@@ -12,11 +13,13 @@ from typing import Any, Self
 from sqlite_utils import Database, Migrations
 
 from effectgate.errors import JournalDamaged, JournalError
-from effectgate.journal import pinning
+from effectgate.journal import catalog, pinning
+from effectgate.journal.catalog import LOCK_WAIT_SECONDS, NO_NAMESPACE, PAGE_BYTES, TokenRow
+from effectgate.journal.highwater import HighWater
 from effectgate.journal.records import FORMAT_VERSION, Row
 
 APPLICATION_ID = int.from_bytes(b"EfGt")
-LOCK_WAIT_SECONDS = 60.0
+KEY_SUFFIX = "-secret-key"
 # SQLite's own waits grow to 100 ms, which lets a busy process starve the others.
 _LOCK_ROUND_SECONDS = 0.02
 # A row's id is its namespace's number, then its first record's. One b-tree makes a commit one page.
@@ -29,7 +32,8 @@ _ROW_HOLDING = (
 _PAGE = f"select {_COLUMNS}, vals from journal where id between ?1 + ?2 and ?3 order by id"
 _BLOBS = "select id - ?1, data from blobs where id >= ?1 + ?2 and id < ?1 + ?2 + ?3 order by id"
 _BLOB_NUMBERS = "select id - ?1 from blobs where id between ?1 + ?2 and ?3 order by id limit ?4"
-_PAGE_BYTES = 1024 * 1024
+_TOKENS = "select number, hash, name, role, namespace, created, revoked from tokens"
+_MOVED = "the gate was moved"
 
 migrations = Migrations("effectgate")
 
@@ -47,8 +51,21 @@ def create_blobs(db: Database) -> None:
     db.table("blobs").create({"id": int, "data": bytes}, pk="id", not_null={"data"}, strict=True)
 
 
+token_migrations = Migrations("effectgate_tokens")
+
+
+@token_migrations()
+def create_tokens(db: Database) -> None:
+    columns = {"hash": bytes, "name": str, "role": str, "namespace": str, "created": int}
+    table = db.table("tokens")
+    table.create(
+        {"number": int, **columns, "revoked": int}, pk="number", not_null=set(columns), strict=True
+    )
+    table.create_index(["hash"], unique=True)
+
+
 class SqliteStore:
-    """A `Store`. With no namespace it has no rows, and serves for the file's other tables."""
+    """A `Store`."""
 
     errors = sqlite3.Error, OSError
 
@@ -60,8 +77,12 @@ class SqliteStore:
         self._path = Path(path).absolute()
         self._db: Database | None = None
         self._pinned: pinning.Identity | None = None
+        self._highwater = HighWater(self._path)
+        self._appended: int | None = None  # the last row of the transaction in progress
         try:
             if create:
+                if not self._path.exists():
+                    self._highwater.forget()
                 with suppress(FileExistsError):
                     self._path.touch(mode=0o600, exist_ok=False)
             elif not self._path.exists():
@@ -72,12 +93,16 @@ class SqliteStore:
                 self._format(create)
                 self.disconnect()
             self.connect()
-            self._base = self._prepare(namespace, create) << _RECORD_BITS
+            self.turn_to(self._prepare(namespace, create))
+            self._highwater.open()
         except BaseException as error:
             self.disconnect()
             if isinstance(error, sqlite3.Error | OSError):
                 raise self.explain(error) from error
             raise
+
+    def turn_to(self, number: int) -> None:
+        self._base = number << _RECORD_BITS
         self._last = self._base + (1 << _RECORD_BITS) - 1
 
     @property
@@ -86,7 +111,8 @@ class SqliteStore:
 
     def another(self) -> Self:
         other = copy(self)
-        other._db = other._pinned = None
+        other._db = other._pinned = other._appended = None
+        other._highwater = HighWater(self._path)
         return other
 
     def connect(self, mode: str = "rw") -> None:
@@ -104,6 +130,14 @@ class SqliteStore:
             self._patiently("pragma fullfsync = on")
             self._sync_log()
             self._pin()
+        self._highwater.check(self.name, self._reaches)
+
+    def _reaches(self, row: int) -> bool:
+        last = row | (1 << _RECORD_BITS) - 1
+        return bool(
+            self.read("select 1 from sqlite_schema where name = 'journal'", ())
+            and self.read("select 1 from journal where id between ? and ? limit 1", (row, last))
+        )
 
     def _pin(self) -> None:
         if self._pinned is None and self._patiently("pragma journal_mode").fetchall() == [("wal",)]:
@@ -119,6 +153,8 @@ class SqliteStore:
             os.fsync(log.fileno())
 
     def disconnect(self) -> None:
+        self._appended = None
+        self._highwater.close()
         db, self._db = self._db, None
         pinned, self._pinned = self._pinned, None
         if db is not None:
@@ -153,11 +189,7 @@ class SqliteStore:
             return 0
         if application != APPLICATION_ID:
             raise self._not_a_journal()
-        if version > FORMAT_VERSION:
-            raise JournalError(
-                f"{self.name} is a journal of format {version}, and this release reads up to"
-                f" format {FORMAT_VERSION}. Upgrade effectgate. The file was not changed."
-            )
+        catalog.check_format(self.name, version, FORMAT_VERSION, "file")
         return int(version)
 
     def _prepare(self, namespace: str | None, create: bool) -> int:
@@ -168,18 +200,17 @@ class SqliteStore:
         if version < FORMAT_VERSION or mode != "wal":
             self._migrate()
             self._pin()
-        if namespace is None:
-            return -1
         self.begin()
-        table = self.db.table("namespaces")
-        numbers = {row["name"]: row["id"] for row in table.rows}
-        if namespace not in numbers:
+        numbers = self.namespaces()
+        if namespace is None:
+            token_migrations.apply(self.db)
+        elif namespace not in numbers:
             if not create:
-                raise JournalError(f"{self.name} has no namespace {namespace!r}.")
+                raise catalog.no_namespace(self.name, namespace)
             numbers[namespace] = len(numbers)
-            table.insert({"id": numbers[namespace], "name": namespace})
+            self.add_namespace(namespace, numbers[namespace])
         self.commit()
-        return int(numbers[namespace])
+        return NO_NAMESPACE if namespace is None else numbers[namespace]
 
     def _migrate(self) -> None:
         self._path.chmod(0o600)
@@ -202,6 +233,8 @@ class SqliteStore:
                 return self._not_a_journal()
             case sqlite3.SQLITE_CORRUPT:
                 return JournalDamaged(f"{self.name} is damaged: {error}. Restore it from a backup.")
+            case sqlite3.SQLITE_CONSTRAINT if str(error) == _MOVED:
+                return catalog.moved(self.name)
             case sqlite3.SQLITE_FULL:
                 cause = "the disk is full. Free some space and try again"
             case sqlite3.SQLITE_BUSY:
@@ -220,6 +253,9 @@ class SqliteStore:
 
     def commit(self) -> None:
         self._execute("commit")
+        row, self._appended = self._appended, None
+        if row is not None:
+            self._highwater.note(row >> _RECORD_BITS, row)
 
     def read(self, sql: str, parameters: tuple[object, ...]) -> list[Any]:
         return self._patiently(sql, parameters).fetchall()
@@ -238,7 +274,7 @@ class SqliteStore:
             for *row, values in cursor:
                 rows.append((Row._make(row), values))
                 size += len(row[2]) + len(values)
-                if size > _PAGE_BYTES:
+                if size > PAGE_BYTES:
                     break
         return rows
 
@@ -271,10 +307,7 @@ class SqliteStore:
         deadline = time.monotonic() + LOCK_WAIT_SECONDS
         while self.read("pragma wal_checkpoint(truncate)", ())[0][0]:
             if time.monotonic() > deadline:
-                raise JournalError(
-                    f"The erasure is on record, but a long reader of {self.name} keeps the old"
-                    " values on the disk. Erase again when it has finished."
-                )
+                raise catalog.still_read(self.name)
             time.sleep(0.01)
 
     def append(
@@ -284,3 +317,59 @@ class SqliteStore:
             "insert into journal (id, time, hash, commands, verdicts, vals) values (?,?,?,?,?,?)",
             (self._base + first, time, hash, commands, verdicts, values),
         )
+        self._appended = self._base + first
+
+    def announce(self) -> None:
+        """SQLite cannot tell another process. Its waiters poll."""
+
+    def listen(self, ring: Callable[[], object], stop: socket.socket) -> None:
+        pass
+
+    def namespaces(self) -> dict[str, int]:
+        return dict(self.read("select name, id from namespaces order by id", ()))
+
+    def add_namespace(self, name: str, number: int) -> None:
+        self._execute("insert into namespaces (id, name) values (?, ?)", (number, name))
+
+    def tokens(self, hash: bytes | None = None) -> list[TokenRow]:
+        if hash is None:
+            return list(map(TokenRow._make, self.read(f"{_TOKENS} order by number", ())))
+        return list(map(TokenRow._make, self.read(f"{_TOKENS} where hash = ?", (hash,))))
+
+    def put_token(self, token: TokenRow) -> None:
+        self._execute("replace into tokens values (?, ?, ?, ?, ?, ?, ?)", token)
+
+    def key_path(self) -> str:
+        # SQLite's name for the file has links resolved, so every process finds the same key.
+        return f"{self.read('pragma database_list', ())[0][2]}{KEY_SUFFIX}"
+
+    def _only_value(self, table: str) -> Any:
+        """Of a table that is created when it gets its one row."""
+        if not self.read("select 1 from sqlite_schema where name = ?", (table,)):
+            return None
+        return next((value for (value,) in self.read(f"select * from {table}", ())), None)
+
+    def key_fingerprint(self) -> bytes | None:
+        fingerprint: bytes | None = self._only_value("secret_key")
+        return fingerprint
+
+    def set_key_fingerprint(self, fingerprint: bytes) -> None:
+        self._execute("create table if not exists secret_key (fingerprint blob not null) strict")
+        if self.key_fingerprint() is None:
+            self._execute("insert into secret_key values (?)", (fingerprint,))
+
+    def seal(self, destination: str) -> None:
+        self.begin()
+        if self.moved_to() is None:
+            self._execute("create table moved (destination blob not null) strict")
+            self._execute("insert into moved values (?)", (os.fsencode(destination),))
+            for table in "journal", "tokens":
+                self._execute(
+                    f"create trigger {table}_moved before insert on {table}"
+                    f" begin select raise(abort, '{_MOVED}'); end"
+                )
+        self.commit()
+
+    def moved_to(self) -> str | None:
+        destination = self._only_value("moved")
+        return None if destination is None else os.fsdecode(destination)

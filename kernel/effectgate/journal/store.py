@@ -1,15 +1,31 @@
 """What a ledger needs of a database: one namespace's rows, and its numbered blobs."""
 
 import os
-from collections.abc import Iterable, Iterator
-from typing import Protocol, Self
+import re
+import socket
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Protocol, Self, TypeVar
 
-from effectgate.errors import JournalError
+from effectgate.errors import InvalidValue, JournalError, Misuse
+from effectgate.journal.catalog import Catalog, Interrupted
+from effectgate.journal.postgres_url import is_postgres
 from effectgate.journal.records import Row
 from effectgate.journal.sqlite import SqliteStore
 
+if TYPE_CHECKING:
+    from effectgate.journal.postgres import PostgresStore
 
-class Store(Protocol):
+T = TypeVar("T")
+_TRIES = 5
+# A mistyped address must not open an empty local gate, which would release everything again.
+_NOT_A_FILE = re.compile(
+    r"[a-z][a-z0-9+.-]*://|(?:unix|grpcs?|postgres(?:ql)?):|[^/]*:\d+/?$|:memory:$|$"
+    r"|(?:host|dbname|user|password|service)=",
+    re.I,
+)
+
+
+class Store(Catalog, Protocol):
     """Not thread-safe. A method may raise one of `errors`; then `disconnect` before going on."""
 
     name: str  # for messages, so with no password
@@ -72,6 +88,42 @@ class Store(Protocol):
 
     def delete_blobs(self, numbers: Iterable[int]) -> None: ...
 
+    def announce(self) -> None:
+        """Have this transaction's commit wake those who listen to the namespace."""
 
-def open_store(url: str | os.PathLike[str], namespace: str, *, create: bool) -> Store:
+    def listen(self, ring: Callable[[], object], stop: socket.socket) -> None:
+        """Call `ring` after announcements, until `stop` can be read. For a thread of its own."""
+
+
+def is_store(url: str | os.PathLike[str]) -> bool:
+    return is_postgres(url) or not _NOT_A_FILE.match(os.fspath(url))
+
+
+def check_store(url: str | os.PathLike[str]) -> None:
+    if not is_store(url):
+        raise InvalidValue("A journal is the path of a SQLite file, or a postgresql:// URL.")
+
+
+def postgres_store(url: str) -> "PostgresStore":
+    try:
+        from effectgate.journal.postgres import PostgresStore
+    except ImportError as error:
+        raise Misuse(f'PostgreSQL needs: pip install "effectgate[postgres]" ({error})') from None
+    return PostgresStore(url)
+
+
+def persistently(transaction: Callable[[], T], reset: Callable[[], object]) -> T:
+    """Make a transaction again if a broken connection undid it."""
+    for _ in range(_TRIES - 1):
+        try:
+            return transaction()
+        except Interrupted:
+            reset()
+    return transaction()
+
+
+def open_store(url: str | os.PathLike[str], namespace: str | None, *, create: bool) -> Store:
+    """With no namespace it has no rows, and serves as the gate's catalog."""
+    if is_postgres(url):
+        return postgres_store(os.fspath(url)).open(namespace, create=create)
     return SqliteStore(url, namespace, create=create)

@@ -12,7 +12,7 @@ from effectgate import errors
 from effectgate.engine.book import Book
 from effectgate.engine.engine import Engine
 from effectgate.engine.requests import Request, Scan
-from effectgate.journal.sqlite import SqliteStore
+from effectgate.journal.store import open_store
 from effectgate.sidecar.access import Inspector
 from effectgate.sidecar.observer import Observer
 from effectgate.sidecar.tokens import Caller, TokenStore
@@ -68,7 +68,7 @@ class Door:
     def engine(self, namespace: str) -> Engine:
         with self._lock:
             if namespace not in self._engines:
-                store = SqliteStore(self._path, namespace, create=True)
+                store = open_store(self._path, namespace, create=True)
                 self._engines[namespace] = Engine(Book(store, namespace))
             return self._engines[namespace]
 

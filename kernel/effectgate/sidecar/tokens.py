@@ -1,32 +1,27 @@
-"""Who may call a sidecar. The gate's file keeps each token's hash, never the token."""
+"""Who may call a sidecar. The journal keeps each token's hash, never the token."""
 
 import builtins
 import hashlib
 import os
 import secrets
-import sqlite3
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Any
+from typing import TypeVar
 
-from sqlite_utils import Database, Migrations
-from sqlite_utils.db import Table
-
-from effectgate.errors import Conflict, InvalidValue, NotFound
-from effectgate.journal.sqlite import SqliteStore
+from effectgate.errors import Conflict, InvalidValue, JournalError, NotFound
+from effectgate.journal.catalog import TokenRow
+from effectgate.journal.store import open_store, persistently
 from effectgate.values import check_id
 
+T = TypeVar("T")
 # It lets a scanner recognise a leaked token, and keeps one from starting with a dash.
 PREFIX = "egt_"
-# Asking the file for each batch would cost a third of a commit.
+# Asking the store for each batch would cost a third of a commit.
 _TRUST_SECONDS = 0.05
-_LIVE = "name = ? and namespace = ? and revoked is null"
-_CALLER = "select number, name, role, namespace from tokens where hash = ? and revoked is null"
 
 
 class Role(StrEnum):
@@ -50,54 +45,62 @@ class Token(Caller):
     revoked: datetime | None
 
 
-migrations = Migrations("effectgate_tokens")
-
-
-@migrations()
-def create_tokens(db: Database) -> None:
-    # No row is ever deleted, so no number is used twice.
-    columns = {"hash": bytes, "name": str, "role": str, "namespace": str, "created": int}
-    table = db.table("tokens")
-    table.create(
-        {"number": int, **columns, "revoked": int}, pk="number", not_null=set(columns), strict=True
-    )
-    table.create_index(["hash"], unique=True)
-
-
 def _hash(secret: str) -> bytes:
     # A token is 256 random bits, so neither a salt nor a slow hash would add anything.
     return hashlib.sha256(secret.encode(errors="replace")).digest()
 
 
-def _token(row: dict[str, Any]) -> Token:
-    created = datetime.fromtimestamp(row["created"], UTC)
-    revoked = None if row["revoked"] is None else datetime.fromtimestamp(row["revoked"], UTC)
-    return Token(row["number"], row["name"], Role(row["role"]), row["namespace"], created, revoked)
+def _token(row: TokenRow) -> Token:
+    created = datetime.fromtimestamp(row.created, UTC)
+    revoked = None if row.revoked is None else datetime.fromtimestamp(row.revoked, UTC)
+    return Token(row.number, row.name, Role(row.role), row.namespace, created, revoked)
+
+
+def _in_force(rows: builtins.list[TokenRow], name: str, namespace: str) -> TokenRow | None:
+    wanted = name, namespace, None
+    return next((row for row in rows if (row.name, row.namespace, row.revoked) == wanted), None)
 
 
 class TokenStore:
     """The tokens of one gate. Safe to share between threads."""
 
-    def __init__(self, path: str | os.PathLike[str], *, create: bool = True) -> None:
-        self._store = SqliteStore(path, None, create=create)
+    def __init__(self, url: str | os.PathLike[str], *, create: bool = True) -> None:
+        self._url, self._store = url, open_store(url, None, create=create)
         self._lock = threading.Lock()
+        self._is_closed = False
         self._trusted: dict[bytes, tuple[float, Caller]] = {}
-        try:
-            with self._writing():
-                migrations.apply(self._store.db)
-        except BaseException:
-            self.close()
-            raise
 
-    @contextmanager
-    def _writing(self) -> Iterator[Table]:
+    def _using(self, work: Callable[[], T]) -> T:
+        store = self._store
+
+        def connected() -> T:
+            if not store.is_connected:
+                store.connect()
+            return work()
+
         with self._lock:
+            if self._is_closed:
+                raise JournalError(f"The journal {store.name} cannot be used: it is closed")
             try:
-                self._store.begin()
-                with self._store.db.conn:
-                    yield self._store.db.table("tokens")
-            except sqlite3.Error as error:
-                raise self._store.explain(error) from error
+                return persistently(connected, store.disconnect)
+            except BaseException as error:
+                store.disconnect()
+                if isinstance(error, store.errors):
+                    raise store.explain(error) from error
+                raise
+
+    def _put(self, choose: Callable[[builtins.list[TokenRow], int], TokenRow]) -> TokenRow:
+        """Store the token that `choose` makes of all the tokens and the time."""
+        store = self._store
+
+        def write() -> TokenRow:
+            store.begin()
+            row = choose(store.tokens(), store.now() // 1_000_000)
+            store.put_token(row)
+            store.commit()
+            return row
+
+        return self._using(write)
 
     def create(self, name: str, role: Role | str, namespace: str = "default") -> str:
         """A new token. This is the only time that it is known."""
@@ -105,41 +108,38 @@ class TokenStore:
         check_id("namespace", namespace)
         if role not in builtins.list(Role):
             raise InvalidValue(f"A role is one of {', '.join(Role)}, not {role!r}.")
-        SqliteStore(self._store.name, namespace, create=True).disconnect()
+        open_store(self._url, namespace, create=True).disconnect()
         secret = PREFIX + secrets.token_urlsafe(32)
-        with self._writing() as table:
-            if table.count_where(_LIVE, [name, namespace]):
+
+        def new(rows: builtins.list[TokenRow], now: int) -> TokenRow:
+            if _in_force(rows, name, namespace):
                 raise Conflict(
                     f"Namespace {namespace!r} already has a token named {name!r}."
                     " Revoke it, or choose another name."
                 )
-            identity = {"name": name, "role": str(role), "namespace": namespace}
-            table.insert({**identity, "hash": _hash(secret), "created": int(time.time())})
+            # No row is ever deleted, so no number is used twice.
+            number = rows[-1].number + 1 if rows else 1
+            return TokenRow(number, _hash(secret), name, str(role), namespace, now, None)
+
+        self._put(new)
         return secret
 
     def list(self) -> builtins.list[Token]:
         """Every token, oldest first, revoked ones included."""
-        with self._writing() as table:
-            return [_token(row) for row in table.rows_where(order_by="number")]
+        return [_token(row) for row in self._using(self._store.tokens)]
 
     def revoke(self, name: str, namespace: str = "default") -> Token:
         check_id("a token's name", name)
         check_id("namespace", namespace)
-        with self._writing() as table:
-            row = next(table.rows_where(_LIVE, [name, namespace]), None)
-            if row is None:
+
+        def revoked(rows: builtins.list[TokenRow], now: int) -> TokenRow:
+            if (row := _in_force(rows, name, namespace)) is None:
                 raise NotFound(f"Namespace {namespace!r} has no token named {name!r} in force.")
-            row["revoked"] = int(time.time())
-            table.update(row["number"], {"revoked": row["revoked"]})
+            return row._replace(revoked=now)
+
+        row = self._put(revoked)
         time.sleep(_TRUST_SECONDS)  # until no sidecar goes by an earlier look
         return _token(row)
-
-    def _read(self, sql: str, *parameters: object) -> builtins.list[Any]:
-        with self._lock:
-            try:
-                return self._store.read(sql, parameters)
-            except sqlite3.Error as error:
-                raise self._store.explain(error) from error
 
     def authenticate(self, secret: str) -> Caller | None:
         """None from the moment that `revoke` has returned, in whichever process."""
@@ -147,16 +147,18 @@ class TokenStore:
         trusted_until, caller = self._trusted.get(digest, (now, None))
         if now < trusted_until:
             return caller
-        for number, name, role, namespace in self._read(_CALLER, digest):
-            caller = Caller(number, name, Role(role), namespace)
-            self._trusted[digest] = now + _TRUST_SECONDS, caller
-            return caller
+        for row in self._using(lambda: self._store.tokens(digest)):
+            if row.revoked is None:
+                caller = Caller(row.number, row.name, Role(row.role), row.namespace)
+                self._trusted[digest] = now + _TRUST_SECONDS, caller
+                return caller
         return None
 
     def revoked_numbers(self) -> set[int]:
-        return {number for (number,) in self._read("select number from tokens where revoked")}
+        return {token.number for token in self.list() if token.revoked}
 
     def close(self) -> None:
         with self._lock:
+            self._is_closed = True
             self._trusted.clear()
             self._store.disconnect()
