@@ -83,9 +83,10 @@ def _quietly(label: str, total: int) -> AbstractContextManager[Callable[[int], o
     return nullcontext(lambda done: None)
 
 
-def check_kernel(progress: Progress = _quietly) -> Results:
+def check_kernel(progress: Progress = _quietly, postgres: str | None = None) -> Results:
     """Vectors and scenarios, on each path that this installation has."""
-    makers = {f"the {p.capitalize()} path": partial(scratch.Scratch, p) for p in scratch.paths()}
+    make = partial(scratch.Scratch, postgres=postgres) if postgres else scratch.Scratch
+    makers = {f"the {p.capitalize()} path": partial(make, p) for p in scratch.paths()}
     return _check(makers, progress)
 
 

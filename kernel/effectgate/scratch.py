@@ -1,7 +1,8 @@
 """A throwaway gate whose clock the caller drives. It is what the conformance suite tests.
 
-A scratch gate takes no path: its journals are in a temporary directory of its own, so a driven
-clock never meets real data. Apart from the Gates that it opens, it takes and gives plain data.
+A scratch gate takes no path: its journals are in a temporary directory or schema of its own, so a
+driven clock never meets real data. Apart from the Gates that it opens, it takes and gives plain
+data.
 """
 
 import os
@@ -65,10 +66,10 @@ class BaseScratch:
 
 
 class Scratch(BaseScratch):
-    """In this process, on the "python" or the "c" path."""
+    """In this process, on the "python" or the "c" path. `postgres` is a database's URL."""
 
-    def __init__(self, path: str = "python") -> None:
-        journals = ScratchJournals(path)
+    def __init__(self, path: str = "python", *, postgres: str | None = None) -> None:
+        journals = ScratchJournals(path, postgres)
 
         class DrivenGate(Gate):
             def _engine(self, url: str | os.PathLike[str], namespace: str, create: bool) -> Engine:

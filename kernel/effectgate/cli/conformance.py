@@ -14,6 +14,7 @@ from effectgate import NotFound
 from effectgate.cli import text
 from effectgate.cli.connection import Connection, connection_options, is_sidecar
 from effectgate.cli.options import answer, json_option
+from effectgate.journal.postgres_url import is_postgres, shown
 
 
 @click.group(invoke_without_command=True, subcommand_metavar="[probes ...]")
@@ -49,7 +50,7 @@ def conformance(
 
     Exits with 1 on any difference, and prints the shortest failing trace. It needs neither Lean
     nor Java, and touches no real data. A sidecar is tested in a scratch namespace, which takes an
-    admin's token.
+    admin's token, and a PostgreSQL in scratch schemas.
 
     \b
     Examples:
@@ -81,6 +82,9 @@ def conformance(
         results = suite.check_sidecar(
             connection.url, given["token"], given["tls"], timeout, progress
         )
+    elif command is None and connection is not None and is_postgres(connection.url):
+        note = f"Tested in scratch schemas of {connection.shown}, which were then dropped."
+        results = suite.check_kernel(progress, connection.url)
     elif command is None:
         note = _scratch_note(None if connection is None else connection.url)
         results = suite.check_kernel(progress)
@@ -133,9 +137,10 @@ def probes(connection: Connection | None, framework: str | None, as_json: bool) 
     from effectgate_conformance.probes import matrix
 
     url = None if connection is None else connection.url
-    if url is not None and is_sidecar(url):
+    if url is not None and (is_sidecar(url) or is_postgres(url)):
         if _was_typed("url"):
-            raise click.UsageError("The probes do not run through a sidecar. Leave --gate out.")
+            where = "on PostgreSQL" if is_postgres(url) else "through a sidecar"
+            raise click.UsageError(f"The probes do not run {where}. Leave --gate out.")
         url = None
     note = _scratch_note(url)
     reports = [
@@ -166,5 +171,7 @@ def _scratch_note(url: str | None) -> str:
         return "Tested on a scratch SQLite journal."
     # A mistyped address must not pass for tested.
     if not Path(url).is_file():
-        raise NotFound(f"There is no gate at {url}. Give a journal's path, or leave --gate out.")
+        raise NotFound(
+            f"There is no gate at {shown(url)}. Give a journal's path, or leave --gate out."
+        )
     return f"Tested on a scratch SQLite journal, of the same kind as {url}, which was not opened."

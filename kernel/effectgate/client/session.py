@@ -10,7 +10,7 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -29,7 +29,7 @@ _RETRY_SECONDS = 0.25
 
 
 class Sleep(NamedTuple):
-    """Wait before looking again. News of the effect `on`, in this process, cuts it short."""
+    """Wait before looking again. News of the effect `on` cuts it short."""
 
     seconds: float
     on: Name | None = None
@@ -69,6 +69,7 @@ class Session:
         self, engine: Engine | Distant, url: str, lease_time: int, patience_seconds: float
     ) -> None:
         self.engine = engine
+        self._bell = engine.bell if isinstance(engine, Engine) else None
         self.place = url, engine.namespace  # the same for two Gates on one journal
         self.lease_time = lease_time
         self.patience_seconds = patience_seconds
@@ -107,12 +108,14 @@ class Session:
 
     def drive(self, steps: Steps[T]) -> T:
         reply: Any = None
+        bell, rings = self._bell, 0
         while True:
             try:
                 step = steps.send(reply)
             except StopIteration as stop:
                 return stop.value  # type: ignore[no-any-return]
             if isinstance(step, list):
+                rings = bell.rings if bell else 0
                 try:
                     if self._owed:
                         reply = self.engine.execute(self._after_owed_ends(step))[-len(step) :]
@@ -127,17 +130,19 @@ class Session:
                 reply = [self.engine.scan(step)]
             else:
                 woken = threading.Event()
-                with self._sleeping(step.on, woken.set):
+                with self._sleeping(step.on, rings, woken.set):
                     woken.wait(step.seconds)
 
     async def drive_async(self, steps: Steps[T]) -> T:
         reply: Any = None
+        bell, rings = self._bell, 0
         while True:
             try:
                 step = steps.send(reply)
             except StopIteration as stop:
                 return stop.value  # type: ignore[no-any-return]
             if isinstance(step, list):
+                rings = bell.rings if bell else 0
                 try:
                     if self._owed:
                         reply = (await self._courier.send(self._after_owed_ends(step)))[
@@ -156,21 +161,22 @@ class Session:
             elif isinstance(step, Scan):
                 reply = [await asyncio.to_thread(self.engine.scan, step)]
             else:
-                await self._sleep_async(step)
+                await self._sleep_async(step, rings)
 
-    async def _sleep_async(self, sleep: Sleep) -> None:
+    async def _sleep_async(self, sleep: Sleep, rings: int) -> None:
         loop, woken = asyncio.get_running_loop(), asyncio.Event()
         timer = loop.call_later(sleep.seconds, woken.set)
-        with self._sleeping(sleep.on, lambda: loop.call_soon_threadsafe(woken.set)):
+        with self._sleeping(sleep.on, rings, lambda: loop.call_soon_threadsafe(woken.set)):
             await woken.wait()
         timer.cancel()
 
     @contextmanager
-    def _sleeping(self, on: Name | None, wake: Callable[[], object]) -> Iterator[None]:
+    def _sleeping(self, on: Name | None, rings: int, wake: Callable[[], object]) -> Iterator[None]:
         with self._sleepers_lock:
             self._sleepers.setdefault(on, set()).add(wake)
         try:
-            yield
+            with self._bell.waking(on and on[0], rings, wake) if self._bell else nullcontext():
+                yield
         finally:
             with self._sleepers_lock:
                 self._sleepers[on].remove(wake)

@@ -1,6 +1,7 @@
 """Group commit. One write is: lock, apply what others appended, decide, append, commit."""
 
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -9,7 +10,8 @@ from typing import Any
 
 from effectgate.core.commands import Tick
 from effectgate.core.sweep import alarm_is_due
-from effectgate.engine import cells
+from effectgate.engine import cells, service
+from effectgate.engine.bell import EVERY_TOPIC, Bell, topic_of
 from effectgate.engine.book import Book
 from effectgate.engine.groups import propose
 from effectgate.engine.outdated import clear_the_way
@@ -23,6 +25,8 @@ from effectgate.views import Cell
 
 # In case the caller whose turn it was to commit was interrupted.
 _RECHECK_SECONDS = 0.1
+# They can end a wait without closing a hold.
+_NEWS_FOR_ALL = service.cancel, service.resolve
 
 
 class _Job:
@@ -45,6 +49,8 @@ class Engine:
         self._lock = threading.Lock()
         self._scan_lock = threading.Lock()
         self._is_closed = False
+        self.bell = Bell(book.store)
+        weakref.finalize(self, self.bell.abandon).atexit = False
 
     def execute(self, requests: Sequence[Request]) -> list[Any]:
         """One reply for each request, once all are on disk. They commit together or not at all.
@@ -129,11 +135,14 @@ class Engine:
             if book.state.bases:
                 clear_the_way(book, requests)
         replies: list[Any] = []
+        news, hold_changes = b"", len(book.state.hold_changes)
         while len(replies) < len(requests):
             request = requests[len(replies)]
             if type(request) is Query:
                 if writes and alarm_is_due(book.state, book.time):
                     book.write(Tick())
+                if request.function in _NEWS_FOR_ALL:
+                    news = EVERY_TOPIC
                 replies.append(reply := self._ask(request))
                 if type(reply) is Skip:
                     replies += [reply] * reply.count
@@ -144,10 +153,21 @@ class Engine:
             else:
                 replies += write_row(book, requests, len(replies))
         if writes:
+            # Only then: in PostgreSQL, commits that notify take turns across all namespaces.
+            if news or len(book.state.hold_changes) > hold_changes:
+                news = news or self._topics_since(hold_changes)
+                book.store.announce(news)
             if book.checkpoint_is_due():
                 book.checkpoint(book.time)
             book.commit()
+            if news:
+                self.bell.ring(news)
         return replies
+
+    def _topics_since(self, hold_change: int) -> bytes:
+        state = self._book.state
+        runs = {state.index.read(each.slot).run for each in state.hold_changes[hold_change:]}
+        return bytes({topic_of(state.runs_by_number[run].id) for run in runs})
 
     def _ask(self, query: Query) -> Any:
         try:
@@ -174,6 +194,7 @@ class Engine:
                 book.store.disconnect()
 
     def close(self) -> None:
+        self.bell.close()
         with self._lock:
             self._is_closed, book = True, self._book
             try:
@@ -188,6 +209,7 @@ class Engine:
 
     def before_fork(self) -> None:
         """A connection that crosses a fork corrupts SQLite's locks, or PostgreSQL's stream."""
+        self.bell.before_fork()
         self._scan_lock.acquire()
         self._lock.acquire()
         self._book.store.disconnect()
@@ -197,3 +219,4 @@ class Engine:
             self._queue.clear()
         self._unlock()
         self._scan_lock.release()
+        self.bell.after_fork(in_child=in_child)

@@ -1,17 +1,19 @@
 """Throwaway journals under a driven clock, for a scratch gate here or in a sidecar.
 
-They take no file name, so a driven clock never meets real data.
+They make their own files or schemas, so a driven clock never meets real data.
 """
 
 import platform
+import secrets
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from hashlib import sha256
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Any
 
 from effectgate.core.index import Index
 from effectgate.core.state import State
@@ -20,8 +22,9 @@ from effectgate.engine.book import Book
 from effectgate.engine.engine import Engine
 from effectgate.errors import InvalidValue
 from effectgate.journal import native, records
+from effectgate.journal.postgres_url import in_schema, is_postgres
 from effectgate.journal.python_index import PythonIndex
-from effectgate.journal.sqlite import SqliteStore
+from effectgate.journal.store import Store, explaining, open_store, postgres_store
 
 Trace = model.Trace
 
@@ -36,13 +39,19 @@ def paths() -> list[str]:
 
 
 class ScratchJournals:
-    """On the "python" or the "c" path. Closing deletes them."""
+    """On the "python" or the "c" path, in SQLite or in the database `postgres`.
 
-    def __init__(self, path: str) -> None:
+    Closing deletes them.
+    """
+
+    def __init__(self, path: str, postgres: str | None = None) -> None:
         if path not in paths():
             raise InvalidValue(f"This installation has no path {path!r}. Choose from {paths()}.")
         self._new_index: Callable[[], Index] = native.NativeIndex if path == "c" else PythonIndex
-        self._directory = TemporaryDirectory(prefix="effectgate-scratch-")
+        if postgres is not None and not is_postgres(postgres):
+            raise InvalidValue("postgres= takes a postgresql:// URL.")
+        self._postgres, self._to_delete = postgres, ExitStack()
+        self._url = self._to_delete.enter_context(_throwaway(postgres))
         self._now = _START_TIME
 
     def answer(self, traces: Sequence[Trace]) -> list[list[dict[str, Any]]]:
@@ -52,35 +61,34 @@ class ScratchJournals:
         """
         if len(traces) > MAX_TRACES:
             raise InvalidValue(f"One call takes at most {MAX_TRACES:,} traces. Split it.")
-        with TemporaryDirectory(dir=self._directory.name) as directory:
-            store = _TraceStore(Path(directory, "traces.db"), _NAMESPACE, create=True)
+        with _throwaway(self._postgres) as url:
+            store = open_store(url, _NAMESPACE, create=True)
             try:
-                return self._answer(store, traces)
-            except sqlite3.Error as error:
-                raise store.explain(error) from error
+                with explaining(store):
+                    return self._answer(store, traces)
             finally:
                 store.disconnect()
 
-    def _answer(self, store: "_TraceStore", traces: Sequence[Trace]) -> list[list[dict[str, Any]]]:
+    def _answer(self, store: Store, traces: Sequence[Trace]) -> list[list[dict[str, Any]]]:
         entries: dict[int, model.Entry] = {}
         answers, heads = [], []
         store.begin()
         for number, trace in enumerate(traces):
-            book = _Book(store.of_trace(number), _NAMESPACE, self._new_index)
+            book = _Book(_of_trace(store, number), _NAMESPACE, self._new_index)
             answers.append(list(model.verdicts(book, model.rows(trace, entries))))
             heads.append(book.head)
         store.commit()
         store.disconnect()
         for number, head in enumerate(heads):
-            book = _Book(store.of_trace(number), _NAMESPACE, self._new_index)
+            book = _Book(_of_trace(store, number), _NAMESPACE, self._new_index)
             book.catch_up(lock=False)
             if book.head != head:
                 raise book.damaged(book.state.record, "was written, and did not come back")
         return answers
 
     def engine(self, namespace: str = _NAMESPACE) -> Engine:
-        """One more engine on the driven clock, which its caller closes. All share one file."""
-        store = SqliteStore(Path(self._directory.name, "gate.db"), namespace, create=True)
+        """One more engine on the driven clock, which its caller closes. All share one journal."""
+        store = open_store(self._url, namespace, create=True)
         return Engine(_Book(store, namespace, self._new_index), lambda: self._now)
 
     def advance(self, microseconds: int) -> None:
@@ -96,7 +104,7 @@ class ScratchJournals:
             "versions": {
                 "effectgate": version("effectgate"),
                 "journal format": str(records.FORMAT_VERSION),
-                "SQLite": sqlite3.sqlite_version,
+                **self._store_version(),
                 "Python": platform.python_version(),
             },
             "hashes": {
@@ -105,14 +113,19 @@ class ScratchJournals:
             },
         }
 
+    def _store_version(self) -> dict[str, str]:
+        if self._postgres is None:
+            return {"SQLite": sqlite3.sqlite_version}
+        return {"PostgreSQL": postgres_store(self._url).server_version()}
+
     def close(self) -> None:
-        self._directory.cleanup()
+        self._to_delete.close()
 
 
 class _Book(Book):
     """On the path that it is given, whatever the environment says."""
 
-    def __init__(self, store: SqliteStore, namespace: str, new_index: Callable[[], Index]) -> None:
+    def __init__(self, store: Store, namespace: str, new_index: Callable[[], Index]) -> None:
         self._new_index = new_index
         super().__init__(store, namespace)
 
@@ -121,10 +134,24 @@ class _Book(Book):
         self.state = State(self._new_index())
 
 
-class _TraceStore(SqliteStore):
-    """Many traces in one file and one commit, each in a range of row ids, as namespaces are."""
+def _of_trace(store: Store, trace: int) -> Store:
+    """Many traces share one journal and one commit, each in the place of a namespace."""
+    store.name = f"The scratch journal of trace {trace}"
+    store.turn_to(trace)
+    return store
 
-    def of_trace(self, trace: int) -> Self:
-        self.name = f"The scratch journal of trace {trace}"
-        self.turn_to(trace)
-        return self
+
+@contextmanager
+def _throwaway(postgres: str | None) -> Iterator[str]:
+    """The address of a journal that does not exist yet, and is deleted afterwards."""
+    if postgres is None:
+        with TemporaryDirectory(prefix="effectgate-scratch-") as directory:
+            yield str(Path(directory, "gate.db"))
+        return
+    url = in_schema(postgres, f"effectgate_scratch_{secrets.token_hex(8)}")
+    store = postgres_store(url).open(None, create=True)
+    store.disconnect()
+    try:
+        yield url
+    finally:
+        store.drop()

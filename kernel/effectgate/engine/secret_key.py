@@ -7,6 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from effectgate.errors import JournalError
+from effectgate.journal.sqlite import sync_folder
 from effectgate.journal.store import Store
 
 _KEY_BYTES = 32
@@ -43,11 +44,7 @@ def create(path: Path) -> None:
         os.fsync(draft.fileno())
         with suppress(FileExistsError):
             os.link(draft.name, path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync_folder(path.parent)
 
 
 def _read(path: Path) -> bytes:

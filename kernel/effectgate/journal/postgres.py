@@ -45,6 +45,7 @@ _BLOBS = "from blobs where namespace = $1 and number >= $2"
 _PUT_BLOBS = """
 insert into blobs select $1, * from unnest($2::bigint[], $3::bytea[])
 on conflict (namespace, number) do update set data = excluded.data"""
+_NOTIFY = "select pg_notify($1, encode($2, 'hex'))"
 _OLDER_READERS = """
 select from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()
     and backend_type is distinct from 'autovacuum worker'
@@ -79,6 +80,23 @@ class PostgresStore(PostgresCatalog):
         self._session.connect()
         self.begin_draft()
         return self
+
+    def drop(self) -> None:
+        """Delete the whole schema."""
+        self._aside(f'drop schema if exists "{self._session.schema}" cascade')
+
+    def server_version(self) -> str:
+        return str(self._aside("show server_version")[0][0])
+
+    def _aside(self, sql: str) -> Rows:
+        session = Session(self._url)
+        try:
+            session.reconnect()
+            return session.read(sql)
+        except self.errors as error:
+            raise self.explain(error) from None
+        finally:
+            session.disconnect()
 
     def explain(self, error: Exception) -> JournalError:
         cause = str(error)
@@ -243,23 +261,23 @@ class PostgresStore(PostgresCatalog):
     def _channel(self) -> str:
         return f"effectgate_{self._session.key}_{self._number}"
 
-    def announce(self) -> None:
-        self._session.write((f"notify {self._channel}",))
+    def announce(self, news: bytes) -> None:
+        self._session.write((_NOTIFY, self._channel.encode(), news))
 
-    def listen(self, ring: Callable[[], object], stop: socket.socket) -> None:
+    def listen(self, ring: Callable[[bytes | None], object], stop: socket.socket) -> None:
         while True:
             session, poller = Session(self._url), select.poll()
             poller.register(stop, select.POLLIN)
             try:
-                with suppress(JournalError, *self.errors):
+                with suppress(JournalError, ValueError, *self.errors):
                     session.connect()
                     session.read(f"listen {self._channel}")
                     session.wire.notifications()
-                    ring()  # for whatever was announced while nobody listened
+                    ring(None)  # for whatever was announced while nobody listened
                     poller.register(session.wire.socket, select.POLLIN)
                     while stop.fileno() not in dict(poller.poll()):
-                        if session.wire.notifications():
-                            ring()
+                        for news in session.wire.notifications():
+                            ring(bytes.fromhex(news.decode()))
             finally:
                 session.disconnect()
             stop.settimeout(_RELISTEN_SECONDS)

@@ -109,10 +109,6 @@ class PostgresCatalog:
             raise Conflict(f"{self.name} already holds a gate. Name an empty database or schema.")
         self._session.allow_pauses()
 
-    def drop(self) -> None:
-        """Delete the whole schema."""
-        self._session.read(f'drop schema if exists "{self._session.schema}" cascade')
-
     def namespaces(self) -> dict[str, int]:
         rows = self._session.read("select name, number from namespaces order by number")
         return {name.decode(): number for name, number in rows}

@@ -150,13 +150,13 @@ class Wire:
             raise Interrupted(f"the server has not answered for {ANSWER_SECONDS:g} seconds")
         self._pq.consume_input()
 
-    def notifications(self) -> int:
-        """How many have come since the last call. It does not wait."""
+    def notifications(self) -> list[bytes]:
+        """The payloads that have come since the last call. It does not wait."""
         try:
             self._pq.consume_input()
         except psycopg.OperationalError as error:
             raise Interrupted(_one_line(error)) from None
-        return len(list(iter(self._pq.notifies, None)))
+        return [each.extra for each in iter(self._pq.notifies, None)]
 
 
 def _rows(result: PGresult) -> Rows:

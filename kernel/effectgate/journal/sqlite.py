@@ -64,6 +64,14 @@ def create_tokens(db: Database) -> None:
     table.create_index(["hash"], unique=True)
 
 
+def sync_folder(path: Path) -> None:
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
 class SqliteStore:
     """A `Store`."""
 
@@ -304,6 +312,9 @@ class SqliteStore:
     def scrub(self) -> None:
         """Leave no trace of replaced values in free pages, in the slack of others or in the log."""
         self._patiently("vacuum")
+        self.merge_log()
+
+    def merge_log(self) -> None:
         deadline = time.monotonic() + LOCK_WAIT_SECONDS
         while self.read("pragma wal_checkpoint(truncate)", ())[0][0]:
             if time.monotonic() > deadline:
@@ -319,10 +330,10 @@ class SqliteStore:
         )
         self._appended = self._base + first
 
-    def announce(self) -> None:
+    def announce(self, news: bytes) -> None:
         """SQLite cannot tell another process. Its waiters poll."""
 
-    def listen(self, ring: Callable[[], object], stop: socket.socket) -> None:
+    def listen(self, ring: Callable[[bytes | None], object], stop: socket.socket) -> None:
         pass
 
     def namespaces(self) -> dict[str, int]:

@@ -4,6 +4,7 @@ import os
 import re
 import socket
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Protocol, Self, TypeVar
 
 from effectgate.errors import InvalidValue, JournalError, Misuse
@@ -88,11 +89,14 @@ class Store(Catalog, Protocol):
 
     def delete_blobs(self, numbers: Iterable[int]) -> None: ...
 
-    def announce(self) -> None:
-        """Have this transaction's commit wake those who listen to the namespace."""
+    def announce(self, news: bytes) -> None:
+        """Have this transaction's commit tell the namespace's listeners. Up to 256 bytes."""
 
-    def listen(self, ring: Callable[[], object], stop: socket.socket) -> None:
-        """Call `ring` after announcements, until `stop` can be read. For a thread of its own."""
+    def listen(self, ring: Callable[[bytes | None], object], stop: socket.socket) -> None:
+        """Ring with each announcement, or None if some may be lost, until `stop` can be read.
+
+        It has a connection of its own, and runs on a thread of its own.
+        """
 
 
 def is_store(url: str | os.PathLike[str]) -> bool:
@@ -110,6 +114,14 @@ def postgres_store(url: str) -> "PostgresStore":
     except ImportError as error:
         raise Misuse(f'PostgreSQL needs: pip install "effectgate[postgres]" ({error})') from None
     return PostgresStore(url)
+
+
+@contextmanager
+def explaining(store: Store) -> Iterator[None]:
+    try:
+        yield
+    except store.errors as error:
+        raise store.explain(error) from error
 
 
 def persistently(transaction: Callable[[], T], reset: Callable[[], object]) -> T:

@@ -88,6 +88,11 @@ class Door:
         inspector = self.inspector(caller)
         return inspector.engine.scan(inspector.check(scan))
 
+    def wake_all(self) -> None:
+        with self._lock:
+            for engine in self._engines.values():
+                engine.bell.ring(None)
+
     def close(self) -> None:
         with self._lock:
             for engine in self._engines.values():

@@ -190,6 +190,7 @@ class Server:
         self._health.announce_shutdown()
         self._grpc.stop(GRACE_SECONDS)
         self._stopping.set()
+        self.door.wake_all()
         self._batches.drain()
         self._seats.drain(deadline - time.monotonic())
         self._resources.close()

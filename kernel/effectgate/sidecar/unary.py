@@ -41,17 +41,22 @@ class _Exchange:
 
     def drive(self, steps: Steps[T]) -> T:
         reply: Any = None
+        bell = self._door.engine(self.caller.namespace).bell
+        rings = bell.rings
         while True:
             try:
                 step = steps.send(reply)
             except StopIteration as stop:
                 return stop.value  # type: ignore[no-any-return]
             if isinstance(step, Sleep):
-                self._stopping.wait(step.seconds)
+                woken = threading.Event()
+                with bell.waking(step.on and step.on[0], rings, woken.set):
+                    woken.wait(0 if self._stopping.is_set() else step.seconds)
                 self.check_standing()
             elif isinstance(step, Scan):
                 reply = [self._door.scan(self.caller, step)]
             else:
+                rings = bell.rings
                 reply = self._door.execute(self.caller, step)
                 self.verdicts.update(each.kind for each in reply if isinstance(each, Verdict))
 
