@@ -18,8 +18,8 @@ static void write_verdict(uint8_t *out, uint8_t code, uint32_t number, uint32_t 
     }
 }
 
-static eg_name name_of(const eg_index *index, uint8_t space, uint64_t scope, span text) {
-    return eg_name_of(index, space, scope, text.bytes, text.size);
+static eg_name name_of(uint8_t space, int64_t scope, span text) {
+    return eg_name_of(space, (uint64_t)scope, text.bytes, text.size);
 }
 
 static int64_t mark(const eg_index *index, uint8_t space, uint64_t scope) {
@@ -45,7 +45,7 @@ static bool submit(eg_index *index, reader *r, uint64_t record, uint8_t *verdict
     expect(r, PACK_ARRAY); /* nothing seen */
     if (!r->ok || call.size != sizeof effect.proposed) return false;
 
-    int64_t run = eg_get(index, name_of(index, SPACE_RUN, 0, run_id));
+    int64_t run = eg_find(index, SPACE_RUN, 0, run_id.bytes, run_id.size);
     if (run < 0) return false;
     int64_t root = mark(index, SPACE_OPEN_RUN, (uint64_t)run) - 1;
     if (root < 0 || mark(index, SPACE_PLAIN_TREE, (uint64_t)root) != 1 ||
@@ -54,11 +54,13 @@ static bool submit(eg_index *index, reader *r, uint64_t record, uint8_t *verdict
 
     eg_name names[EG_RESERVED_NAMES];
     size_t count = 0;
-    names[count++] = name_of(index, SPACE_EFFECT, (uint64_t)run, key);
-    if (effect.business) names[count++] = name_of(index, SPACE_OWNER, 0, key);
-    if (effect.kind == KIND_ONCE) names[count++] = name_of(index, SPACE_ALIKE, (uint64_t)root, call);
-    for (size_t i = 0; i < count; i++)
-        if (eg_get(index, names[i]) >= 0) return false;
+    names[count++] = name_of(SPACE_EFFECT, run, key);
+    if (!eg_is_new(index, run, names[0])) return false;
+    if (effect.business && !eg_is_new(index, -1, names[count++] = name_of(SPACE_OWNER, 0, key)))
+        return false;
+    if (effect.kind == KIND_ONCE &&
+        !eg_is_new(index, root, names[count++] = name_of(SPACE_ALIKE, root, call)))
+        return false;
 
     /* The key is free, nothing is fenced, and there is no hold, group or identical call. */
     if (RECALL[FOUND_FREE][false][FENCE_NONE] != RECALL_PROCEED ||
@@ -85,8 +87,8 @@ static bool report(eg_index *index, reader *r, uint64_t record, uint8_t *verdict
     expect(r, PACK_NIL); /* not by a person */
     if (!r->ok) return false;
 
-    int64_t run = eg_get(index, name_of(index, SPACE_RUN, 0, run_id));
-    int64_t slot = run < 0 ? -1 : eg_get(index, name_of(index, SPACE_EFFECT, (uint64_t)run, key));
+    int64_t run = eg_find(index, SPACE_RUN, 0, run_id.bytes, run_id.size);
+    int64_t slot = run < 0 ? -1 : eg_get(index, name_of(SPACE_EFFECT, run, key));
     const eg_effect *found = slot < 0 ? NULL : eg_read(index, (uint32_t)slot);
     if (!found || found->status != STATUS_RUNNING || found->permits != permit) return false;
 

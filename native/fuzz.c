@@ -12,7 +12,7 @@ enum { LIMIT = 256, VERDICT_SIZE = 10 };
 /* The state that verification/fuzz.py builds with real commands, to replay what is found here. */
 static eg_index *prelude(void) {
     const uint8_t *a = (const uint8_t *)"a";
-    eg_index *index = eg_new((const uint8_t *)"a secret of 16 b");
+    eg_index *index = eg_new((const uint8_t *)"a secret of 16 b", 0, 0, NULL);
     eg_effect running = {.attempt = 1, .permits = 1, .status = STATUS_RUNNING};
     assert(eg_bind(index, SPACE_RUN, 0, a, 1, 0) && eg_bind(index, SPACE_OPEN_RUN, 0, a, 0, 1) &&
            eg_bind(index, SPACE_PLAIN_TREE, 0, a, 0, 1) &&

@@ -19,15 +19,25 @@ enum {
     SPACE_OPEN_ATTEMPT,
 };
 
-/* A name is kept as its 128-bit SipHash under the index's secret key. So a name costs the same
- * whatever its length, and nobody can choose names that collide or that crowd one bucket. */
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "Checkpoints are little-endian. The package works without its C path."
+#endif
+
+/* A name is kept as its 128-bit BLAKE2s, so it costs the same whatever its length. */
 typedef struct {
     uint32_t words[4];
 } eg_name;
 
-eg_name eg_name_of(const eg_index *index, uint8_t space, uint64_t scope, const uint8_t *text,
-                   size_t size);
+typedef struct {
+    eg_name name;
+    uint32_t value;
+} eg_entry;
+
+eg_name eg_name_of(uint8_t space, uint64_t scope, const uint8_t *text, size_t size);
+/* These two are for the spaces that a checkpoint keeps. */
 int64_t eg_get(const eg_index *index, eg_name name);
+/* `run` is the name's scope, or -1 if it has none. */
+bool eg_is_new(const eg_index *index, int64_t run, eg_name name);
 
 /* After eg_reserve succeeds, one effect and EG_RESERVED_NAMES names can be added without failing. */
 enum { EG_RESERVED_NAMES = 3 };

@@ -60,7 +60,7 @@ def compare_with_python(commands: bytes) -> int:
 
 def fuzz(name: str, seconds: int, folder: Path) -> None:
     tag, corpus, target = records.TAGS[type(FIRST_COMMANDS[name])], folder / name, folder / "target"
-    sources = [str(NATIVE / source) for source in ("fuzz.c", "batch.c", "index.c")]
+    sources = [str(NATIVE / source) for source in ("fuzz.c", "batch.c", "index.c", "shelf.c")]
     compiler = ["clang", "-g", "-O1", f"-DTAG={tag}", *SANITIZERS, *WARNINGS, *sources]
     subprocess.run([*compiler, "-o", target], check=True)
     corpus.mkdir()

@@ -192,7 +192,8 @@ class Freeze(Struct, frozen=True):
 class RunStatus(Struct, frozen=True):
     id: str
     parent: str | None
-    cancelled: bool
+    cancelled: bool  # or closed: nothing more is released
+    closed: bool = False
 
 
 class Event(Struct, frozen=True, kw_only=True):
@@ -200,7 +201,8 @@ class Event(Struct, frozen=True, kw_only=True):
 
     record: int
     time: datetime
-    # enter, leave, propose, submit, report, resolve, approve, reject, reuse, withdraw or cancel
+    # enter, leave, propose, submit, report, resolve, approve, reject, reuse, withdraw, cancel,
+    # or close
     action: str
     run: str
     # A submit's verdict, a report's outcome, "clean" or "unclean", "ok", "unchanged" or "conflict".

@@ -1,38 +1,48 @@
-import shutil
-import subprocess
-from pathlib import Path
+import random
+import struct
 
-from effectgate.core.index import EFFECT, OWNER, Effect
+import pytest
+
+from effectgate.core.index import EFFECT, OPEN_RUN, OWNER, Effect
 from effectgate.core.table import Kind, Status
 from effectgate.journal.native import NativeIndex
-
-NATIVE = Path(__file__).parents[2] / "native"
-PRINT_HASHES = r"""
-#include <stdio.h>
-#include "siphash.h"
-int main(void) {
-    uint8_t bytes[64];
-    for (int i = 0; i < 64; i++) bytes[i] = i;
-    uint64_t words[2] = {little_endian(bytes, 8), little_endian(bytes + 8, 8)}, out[2];
-    for (size_t size = 16; size < 64; size += 23) {
-        siphash(words, words[0], words[1], bytes + 16, size - 16, out);
-        for (int i = 0; i < 16; i++) printf("%02X", (uint8_t)(out[i / 8] >> i % 8 * 8));
-        puts("");
-    }
-}
-"""
+from effectgate.journal.python_index import PythonIndex
+from effectgate.journal.recent import ENTRY
 
 
-def test_the_index_hash_is_siphash(tmp_path):
-    program = tmp_path / "hashes"
-    compiler = [shutil.which("cc"), "-x", "c", "-", f"-I{NATIVE}", "-o", program]
-    subprocess.run(compiler, input=PRINT_HASHES, text=True, check=True)
-    # From OpenSSL's SIPHASH with the key 00..0f, on the first 16, 39 and 62 of the bytes 00, 01...
-    assert subprocess.check_output([program], text=True).split() == [
-        "6EE2A4CA67B054BBFD3315BF85230577",
-        "528A5BB93BAF2C9C4473CCE5D0D22BD9",
-        "5853542321F567A005D547A4F04759BD",
-    ]
+def test_both_indexes_keep_the_same_bytes_so_the_c_hash_is_hashlibs():
+    indexes, rng = (NativeIndex(7, 3), PythonIndex(7, 3)), random.Random(1)
+    for size in range(300):
+        name, scope = rng.randbytes(size), rng.getrandbits(64)
+        effect = Effect(rng.randbytes(32), size, scope, True, False, Kind.READ, Status.RUNNING)
+        for index in indexes:
+            index.bind(EFFECT, scope, name, size)
+            index.bind(OPEN_RUN, scope, b"", 1)
+            index.write(7 + size, effect)
+    c, python = ((it.packed_names(), it.packed_effects(), [*it.running()]) for it in indexes)
+    assert c == python
+    assert len(c[0]) == 300 * ENTRY.size
+
+
+@pytest.mark.parametrize("shared", [b"", b"\xa5", b"\xa5" * 12])
+def test_sorting_keeps_the_first_entry_of_each_name(shared):
+    rng = random.Random(2)
+    names = [shared + rng.randbytes(16 - len(shared)) for _ in range(3000)]
+    entries = [(rng.choice(names), value) for value in range(9000)]
+    expected = sorted(dict(reversed(entries)).items())
+    for kit in NativeIndex, PythonIndex:
+        packed = b"".join(ENTRY.pack(*entry) for entry in entries)
+        assert [*ENTRY.iter_unpack(kit.sort(packed, 8 if shared else 0))] == expected
+        assert kit.sort(b"", 0) == b""
+
+
+@pytest.mark.parametrize("kit", [NativeIndex, PythonIndex])
+def test_a_sieve_passes_all_that_it_holds_and_little_else(kit):
+    rng = random.Random(3)
+    held, others = ([rng.getrandbits(32) for _ in range(20_000)] for _ in range(2))
+    sieve = kit.sieve(struct.pack(f"<{len(held)}I", *held))
+    assert all(map(sieve.may_hold, held))
+    assert sum(map(sieve.may_hold, others)) < 20
 
 
 def test_names_and_running_effects_survive_growth():

@@ -22,6 +22,7 @@ from effectgate.cli import (
     runs,
     serve,
     tokens,
+    upkeep,
     webhook,
 )
 from effectgate.cli.program import Program
@@ -54,6 +55,7 @@ def _print_version(context: click.Context, _: click.Parameter, wanted: bool) -> 
         effects.resolve,
         effects.withdraw,
         runs.cancel,
+        runs.close,
         runs.show,
         limits.limits,
         limits.freeze,
@@ -63,6 +65,8 @@ def _print_version(context: click.Context, _: click.Parameter, wanted: bool) -> 
         changes.change,
         policy.policy,
         audit.audit,
+        upkeep.archive,
+        upkeep.checkpoint,
         serve.serve,
         inbox.inbox,
         webhook.webhook,

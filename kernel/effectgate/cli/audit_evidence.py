@@ -145,14 +145,21 @@ def _cutoff(_: click.Context, __: click.Parameter, given: str) -> datetime:
     return time
 
 
-@click.command()
-@click.option(
+def microseconds(time: datetime) -> int:
+    return (time - moment(0)) // timedelta(microseconds=1)
+
+
+before_option = click.option(
     "--before",
     required=True,
     metavar="AGE|TIME",
     callback=_cutoff,
     help="An age in s, m, h or d, or an ISO 8601 date or time (UTC unless it says otherwise).",
 )
+
+
+@click.command()
+@before_option
 @click.option("--dry-run", is_flag=True, help="Count, and change nothing.")
 @by_option
 @connection_options()
@@ -173,9 +180,8 @@ def erase(before: datetime, dry_run: bool, by: str, connection: Connection, as_j
             "Erase on the sidecar's machine, with its file as --gate. It may stay up."
         )
     with checked_gate(connection) as book:
-        book.store.commit()
-        microseconds = (before - moment(0)) // timedelta(microseconds=1)
-        done = erasing.erase(book, microseconds, by, dry_run=dry_run)
+        book.reset()
+        done = erasing.erase(book, microseconds(before), by, dry_run=dry_run)
     line = (
         f"{'Would erase' if dry_run else 'Erased'} {text.count(done.erased, 'value')} from before"
         f" {text.moment(before)}. Still needed, and kept: {done.kept:,}."

@@ -10,7 +10,7 @@ import msgspec
 
 from effectgate.engine.book import Book
 from effectgate.errors import InvalidValue, Misuse
-from effectgate.journal import records
+from effectgate.journal import archives, records
 
 _MAX_FILE_BYTES = 64 * 1024
 
@@ -123,7 +123,7 @@ def check_heads(book: Book, heads: Iterable[Head]) -> None:
                 f"is missing: the head signed at {head.signed} has {head.records} records, so the"
                 " journal was cut short or rewritten",
             )
-        found = book.store.row_holding(head.records - 1)
+        found = archives.row_holding(book.store, head.records - 1)
         if (found[0].hash if found else records.genesis(book.namespace)).hex() != head.head:
             raise book.damaged(
                 vouched,

@@ -2,18 +2,20 @@
 
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from effectgate.cli.audit_formats import COLUMNS, format_of
 from effectgate.cli.connection import Connection, is_sidecar
-from effectgate.engine import audit, service, transcript
+from effectgate.client.deciding import ask
+from effectgate.engine import audit, transcript
 from effectgate.engine.book import Book
 from effectgate.errors import InvalidValue, JournalDamaged
 from effectgate.journal import records
-from effectgate.journal.sqlite import SqliteStore
+from effectgate.journal.store import open_store
 
 
 class _Fault(NamedTuple):
@@ -23,11 +25,11 @@ class _Fault(NamedTuple):
 
 
 @contextmanager
-def _opened(path: str | Path, namespace: str, *, create: bool) -> Iterator[Book]:
-    store = SqliteStore(path, namespace, create=create)
+def opened(path: str | Path, namespace: str, *, create: bool) -> Iterator[Book]:
+    store = open_store(path, namespace, create=create)
     try:
         yield Book(store, namespace)
-    except sqlite3.Error as error:
+    except store.errors as error:
         raise store.explain(error) from error
     finally:
         store.disconnect()
@@ -38,7 +40,7 @@ def _copy(name: str, namespace: str) -> Iterator[Book]:
     """An empty journal to fill, which errors call `name`."""
     with (
         tempfile.TemporaryDirectory(prefix="effectgate-") as folder,
-        _opened(Path(folder, "copy.db"), namespace, create=True) as book,
+        opened(Path(folder, "copy.db"), namespace, create=True) as book,
     ):
         book.store.name = name
         book.store.begin()
@@ -49,24 +51,30 @@ def _copy(name: str, namespace: str) -> Iterator[Book]:
 def checked_gate(connection: Connection) -> Iterator[Book]:
     """The journal as it is now. Later writes do not show until the book commits."""
     if not is_sidecar(connection.url) and not any(connection.sidecar_options().values()):
-        with _opened(connection.url, connection.namespace or "default", create=False) as book:
+        with opened(connection.url, connection.namespace or "default", create=False) as book:
             book.store.snapshot()
-            audit.replay_and_verify(book)
-            yield book
+            with audit.from_the_start(book):
+                audit.check(book)
+                audit.check_checkpoint(book, book.store.blobs)
+                yield book
         return
-    with connection.open() as gate, _copy(connection.url, gate.namespace) as book:
+    with connection.open() as gate, _copy(connection.shown, gate.namespace) as book:
+
+        def fetch(function: Callable[..., Any], *args: int) -> Any:
+            return gate._session.drive(ask(function, *args))
+
         after = 0
         while True:
-            [page] = gate._session.engine.execute([service.query(audit.stored_rows, after)])
-            if isinstance(page, Exception):
-                raise page
+            page = fetch(audit.stored_rows, after)
             for row, values in page.rows:
                 book.store.append(row.first, row.time, row.commands, row.verdicts, row.hash, values)
-                after = row.first + 1
+                after = row.first + max(1, row.size)
             if page.is_last:
                 break
-        audit.replay_and_verify(book)
-        yield book
+        with audit.from_the_start(book):
+            audit.check(book)
+            audit.check_checkpoint(book, partial(fetch, audit.stored_blobs))
+            yield book
 
 
 @contextmanager
@@ -75,10 +83,10 @@ def checked_export(path: Path) -> Iterator[Book]:
     if first is None:
         raise InvalidValue(f"{path} has no records, so it shows nothing.")
     stored = transcript.stored_in(first)
-    with _copy(str(path), stored.namespace if stored else "") as book:
+    with _copy(str(path), stored.namespace if stored else "") as book, audit.from_the_start(book):
         fault = _load(book, path)
         try:
-            audit.replay_and_verify(book)
+            audit.check(book)
         except JournalDamaged:
             # A line that is out of place breaks its whole row, and says more than the row can.
             if fault is None or book.sound_records < fault.row:

@@ -1,4 +1,4 @@
-"""`cancel` and `show`."""
+"""`cancel`, `close` and `show`."""
 
 from itertools import chain
 
@@ -36,6 +36,24 @@ def cancel(console: Console, run: str, in_advance: bool, by: str, full: bool) ->
         {"run": run, "running": [shapes.effect(effect) for effect in running]},
         listing(console, title, running, full),
     )
+
+
+@click.command()
+@click.argument("run")
+@by_option
+@on_gate
+def close(console: Console, run: str, by: str) -> None:
+    """End a finished run and its descendants for good, so that they can be archived.
+
+    It fails if an effect still waits, runs or is in doubt. Repeats still get their results.
+
+    \b
+    Example:
+      effectgate close ticket-42
+    """
+    status = console.gate.close_run(run, by=by)
+    line = f"Run {text.name(run)} {'is closed' if status.closed else 'was cancelled before'}."
+    console.answer({"run": status}, [line])
 
 
 @click.command()

@@ -12,7 +12,7 @@ from effectgate.client.session import Session, Sleep, Steps
 from effectgate.client.submitting import pauses
 from effectgate.core import commands as c
 from effectgate.core.table import Answer, Code, Outcome
-from effectgate.engine import audit, drafts, export, history, service
+from effectgate.engine import archiving, audit, drafts, export, history, service
 from effectgate.engine import waiting as unreleased
 from effectgate.engine.book import Book
 from effectgate.engine.requests import Notice, Scan
@@ -171,6 +171,12 @@ def cancel(session: Session, run: str, *, by: str | None = None) -> Steps[list[E
     """Cancel a run and its descendants for good. Returns the effects that are still running."""
     check_id("run", run)
     return ask(service.cancel, run, checks.optional_id("by", by))
+
+
+def close_run(session: Session, run: str, *, by: str | None = None) -> Steps[RunStatus]:
+    """End a finished run for good, so that it can be archived. Raises Conflict if it is not."""
+    check_id("run", run)
+    return ask(archiving.close_run, run, checks.optional_id("by", by))
 
 
 def resolve(

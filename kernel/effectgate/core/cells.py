@@ -65,6 +65,7 @@ class Cells:
         self.forgotten = 0  # the latest deletion of which no trace is left
         self.versions: dict[str, list[Version]] = {}
         self.txns: dict[int, Txn] = {}  # those past the horizon, by id
+        self.spoiled: dict[int, Txn] = {}  # the tainted among the others, by number
         self.log: deque[tuple[int, int | None, tuple[str, ...]]] = deque()  # time, id, keys
         self.retractions: list[Retraction] = []
         # Each lease holder's keys and prefixes, oldest holder first.

@@ -113,6 +113,7 @@ class Enter(NamedTuple):
 class Cancel(NamedTuple):
     run: str
     by: str | None = None
+    closes: bool = False  # the run was finished, which changes only the wording
 
 
 class Begin(NamedTuple):
@@ -140,7 +141,7 @@ class Configure(NamedTuple):
 
 
 class Tick(NamedTuple):
-    """Records that time has passed, when nothing else does."""
+    checkpoint: bytes = b""  # its digest. With none, this only records that time has passed.
 
 
 class Commit(NamedTuple):

@@ -9,15 +9,18 @@ from effectgate.core.table import TOLL, Code, Gauge, Outcome, Reason, Status
 
 _UNDER_WAY = (Status.RUNNING, Status.DOUBT)
 _UNSPENT = (Outcome.PAUSED, Outcome.NOT_PERFORMED)
+FOR_EVER = -1  # in place of the time of an entry that no window ends
 
 
-def account_of(state: State, run: Run, charge: Charge) -> Account:
+def account_key(state: State, run: Run, charge: Charge) -> tuple[int, str]:
     """That of the nearest run that was granted a part, else of the tree, or of the whole gate."""
     while run.parent is not None and (run.number, charge.bucket) not in state.accounts:
         run = run.parent
-    account = state.accounts.setdefault(
-        (run.number if charge.per_run else -1, charge.bucket), Account()
-    )
+    return run.number if charge.per_run else -1, charge.bucket
+
+
+def account_of(state: State, run: Run, charge: Charge) -> Account:
+    account = state.accounts.setdefault(account_key(state, run, charge), Account())
     while charge.window and account.entries:
         permit, (time, amount) = next(iter(account.entries.items()))
         if not is_due(deadline_after(time, charge.window), state.now):
@@ -59,7 +62,8 @@ def pay(state: State, proposal: Proposal) -> None:
         if charge.gauge is Gauge.TOTAL:
             if refund := _refund(account, proposal):
                 del account.entries[slot, proposal.effect.permits]
-            account.entries[slot, proposal.effect.permits + 1] = state.now, charge.amount
+            time = state.now if charge.window else FOR_EVER
+            account.entries[slot, proposal.effect.permits + 1] = time, charge.amount
             account.spent += charge.amount - refund
         elif charge.gauge is not Gauge.AFTER:
             account.slots.append(slot)

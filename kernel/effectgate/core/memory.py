@@ -159,6 +159,8 @@ def reclaim(state: State, command: Reclaim) -> Verdict:
         if txn_id is not None:
             txn = cells.txns.pop(txn_id)
             txn.readers, txn.effects, txn.keys = [], [], ()
+            if txn.tainted:
+                cells.spoiled[txn.number] = txn
     for key in touched & cells.versions.keys():
         versions = cells.versions[key]
         # What a retraction past the horizon could roll back to stays, and all that came after.

@@ -63,10 +63,7 @@ def take_outcome(state: State, slot: int, effect: Effect, phase: Phase, outcome:
 
 
 def _set_member(slots: set[int], slot: int, is_member: bool) -> None:
-    if is_member:
-        slots.add(slot)
-    else:
-        slots.discard(slot)
+    (slots.add if is_member else slots.discard)(slot)
 
 
 def _track_hold(state: State, tree: Tree, slot: int, detail: Detail, undecided: bool) -> None:

@@ -21,18 +21,18 @@ def know(state: State, run_id: str, parent: Run | None = None) -> Run:
     number = len(state.runs_by_number)
     if parent is None:
         run = Run(run_id, number, None, Tree(number), cancelled=False)
-        state.index.bind(PLAIN_TREE, number, b"", 1)
     else:
-        run = Run(run_id, number, parent, parent.tree, parent.cancelled)
+        run = Run(run_id, number, parent, parent.tree, parent.cancelled, parent.closed)
         parent.children.append(run)
     state.runs[run_id] = run
     state.runs_by_number.append(run)
-    state.index.bind(RUN, 0, run_id.encode(), number)
-    _mark(state, run)
+    mark(state, run)
     return run
 
 
-def _mark(state: State, run: Run) -> None:
+def mark(state: State, run: Run) -> None:
+    state.index.bind(RUN, 0, run.id.encode(), run.number)
+    state.index.bind(PLAIN_TREE, run.tree.root, b"", not run.tree.undecided)
     state.index.bind(OPEN_RUN, run.number, b"", 0 if run.cancelled else run.tree.root + 1)
 
 
@@ -51,8 +51,8 @@ def enter(state: State, command: Enter) -> Verdict:
 
 def cancel(state: State, command: Cancel) -> Verdict:
     for run in know(state, command.run).with_descendants():
-        run.cancelled = True
-        _mark(state, run)
+        run.closed, run.cancelled = run.closed if run.cancelled else command.closes, True
+        mark(state, run)
         state.unswept |= run.waiting
     return OK
 

@@ -29,6 +29,7 @@ class Run:
     parent: Run | None
     tree: Tree
     cancelled: bool
+    closed: bool = False
     children: list[Run] = field(default_factory=list)
     waiting: set[int] = field(default_factory=set)
 
@@ -161,6 +162,4 @@ class State:
         return self.details.get(slot, NO_DETAIL)
 
     def writable_detail(self, slot: int) -> Detail:
-        if slot not in self.details:
-            self.details[slot] = Detail()
-        return self.details[slot]
+        return self.details.get(slot) or self.details.setdefault(slot, Detail())

@@ -1,7 +1,10 @@
 """Checks a journal from its first record to its last."""
 
-from collections.abc import Iterator
-from itertools import count
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain, count
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 
@@ -10,12 +13,17 @@ from effectgate.core.table import Answer, Code, Reason, Ruling
 from effectgate.engine.book import Book
 from effectgate.engine.terms import Terms
 from effectgate.errors import JournalDamaged, PolicyError
-from effectgate.journal import erasures, records
+from effectgate.journal import archives, erasures, records
+from effectgate.journal.checkpoint.base import MARKER_START, manifest_in
+from effectgate.journal.checkpoint.shelf import FIRST_NUMBER, LATEST, REBUILD
 from effectgate.journal.ledger import Record
 from effectgate.journal.records import call_digest, value_digest
+from effectgate.journal.sqlite import SqliteStore
+from effectgate.journal.store import Store
 from effectgate.views import Audit
 
 _SUBMIT, _REPORT = records.TAGS[c.Submit], records.TAGS[c.Report]
+_BLOBS_AT_ONCE = 32
 _PLAIN_FIELDS = c.Submit._fields.index("premises")
 _unpack_commands = msgspec.msgpack.Decoder().decode  # replay has checked their types
 
@@ -27,28 +35,98 @@ class Page(msgspec.Struct):
 
 def stored_rows(book: Book, after: int) -> Page:
     """Rows as they are on the disk, for an auditor who takes no sidecar's word for them."""
-    rows = book.store.page(min(after, erasures.LAST_RECORD))
+    rows = archives.page(book.store, min(after, erasures.LAST_RECORD))
     last = book.store.row_holding(erasures.LAST_RECORD)
     return Page(rows, not rows or last is None or last[0].first == rows[-1][0].first)
 
 
-def replay_and_verify(book: Book) -> Audit:
-    """Check a new book. Of several bad records, it is the first that is named."""
+def stored_blobs(book: Book, first: int, count: int) -> list[tuple[int, bytes]]:
+    """Parts of the checkpoint as they are on the disk."""
+    return book.store.blobs(min(first, 2**32), min(count, _BLOBS_AT_ONCE))
+
+
+@contextmanager
+def from_the_start(book: Book) -> Iterator[Book]:
+    """Empty the book, for `check`. The checkpoints that it then makes go to a temporary file."""
+    with TemporaryDirectory(prefix="effectgate-") as folder:
+        spare = SqliteStore(Path(folder, "checkpoints.db"), book.namespace, create=True)
+        try:
+            spare.begin()
+            book.start_over(spare)
+            book.reads_archives = True
+            yield book
+        finally:
+            spare.disconnect()
+
+
+def check(book: Book) -> None:
+    """Replay checks the chain, and recomputes every verdict and checkpoint. What is left is the
+    values, and the policy's answers. Of several bad records, it is the first that is named."""
     try:
-        book.catch_up(lock=False)
+        _replay_rest(book)
     except JournalDamaged:
-        _check_rows(book, book.sound_records)
+        _check_rows(book, min(book.sound_records, book.state.record))
         raise
-    return verify(book)
+    _check_rows(book, book.state.record)
+
+
+def _replay_rest(book: Book) -> None:
+    for row, _ in book.stored_rows(erasures.LAST_RECORD, book.state.record):
+        is_marker = row.first == book.state.record and row.commands.startswith(MARKER_START)
+        if is_marker and book.shelve().marker_row() != row.commands:
+            raise book.damaged(row.first, "marks a checkpoint that the records do not give")
+        book.replay(row)
+
+
+def _blob_pages(store: Store) -> Iterator[list[tuple[int, bytes]]]:
+    first = FIRST_NUMBER
+    while numbers := store.blob_numbers(first, 1):
+        yield store.blobs(numbers[0], _BLOBS_AT_ONCE)
+        first = numbers[0] + _BLOBS_AT_ONCE
+
+
+def check_checkpoint(book: Book, stored: Callable[[int, int], list[tuple[int, bytes]]]) -> None:
+    """Compare the checkpoint that `check` came to with the one that gates start from."""
+    ours = book.base.shelf.store
+    latest, wrong, missing = ours.blobs(LATEST, 1), list[int](), list[int]()
+    for page in _blob_pages(ours):
+        theirs = dict(stored(page[0][0], _BLOBS_AT_ONCE))
+        wrong += (number for number, blob in page if theirs.get(number, blob) != blob)
+        missing += (number for number, _ in page if number not in theirs)
+    # Through a sidecar there is no snapshot, so the gate may have gone on to a later checkpoint.
+    theirs = dict(stored(LATEST, 1))
+    if (
+        LATEST not in theirs
+        or manifest_in(book.store, theirs[LATEST]).record <= book.base.manifest.record
+    ):
+        wrong += missing if [*theirs.items()] == latest else [LATEST]
+    elif stored == book.store.blobs:
+        raise book.damaged(book.state.record, "is missing: the journal ends before its checkpoint")
+    if wrong:
+        raise JournalDamaged(
+            f"{book.store.name} is damaged: its records are sound, but blob {min(wrong)} of its"
+            f" checkpoint is not what they give. {REBUILD}."
+        )
+
+
+def rebuild_checkpoint(book: Book) -> None:
+    """Put the checkpoint that `check` came to in place of the stored one."""
+    store, ours = book.store, book.base.shelf.store
+    store.begin()
+    _replay_rest(book)
+    while numbers := store.blob_numbers(FIRST_NUMBER, 100_000):
+        store.delete_blobs(numbers)
+    store.delete_blobs([LATEST])
+    for page in chain(_blob_pages(ours), [ours.blobs(LATEST, 1)]):
+        store.put_blobs(page)
+    store.commit()
 
 
 def verify(book: Book) -> Audit:
-    """Check a book that has just replayed, which checked the chain and recomputed every verdict.
-
-    What is left is the values, and the policy's answers, which the state machine takes on trust.
-    """
-    _check_rows(book, book.state.record)
-    return Audit(book.state.record, len(book.state.index), book.head.hex())
+    with from_the_start(book):
+        check(book)
+        check_checkpoint(book, book.store.blobs)
+        return Audit(book.state.record, len(book.state.index), book.head.hex())
 
 
 def _check_rows(book: Book, end: int) -> None:

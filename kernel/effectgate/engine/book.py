@@ -1,11 +1,11 @@
 """A ledger, read with the policies and the cells' values that it stores."""
 
 from bisect import bisect_left
-from collections import OrderedDict
 from functools import lru_cache
 
 from effectgate.core import commands as c
 from effectgate.journal import records
+from effectgate.journal.cache import Cache
 from effectgate.journal.ledger import Ledger
 from effectgate.journal.store import Store
 from effectgate.policy import Policy
@@ -15,19 +15,13 @@ _NO_POLICY = Policy.parse("")
 
 
 class Book(Ledger):
-    def __init__(self, store: Store, namespace: str) -> None:
-        self._stored_policy = lru_cache(maxsize=8)(self._read_policy)
-        self._values: OrderedDict[int, tuple[list[bytes], int]] = OrderedDict()
-        self._cached_bytes = 0
-        self.durable_version = 0  # of shared memory
-        self.time = 0  # of the transaction in progress
-        super().__init__(store, namespace)
+    durable_version = 0  # of shared memory
+    time = 0  # of the transaction in progress
 
-    def reset(self) -> None:
-        self._stored_policy.cache_clear()
-        self._values.clear()
-        self._cached_bytes = 0
-        super().reset()
+    def start_over(self, blobs: Store) -> None:
+        self._stored_policy = lru_cache(maxsize=8)(self._read_policy)
+        self._values = Cache[list[bytes]](_CACHED_BYTES)
+        super().start_over(blobs)
 
     def _advance_anchor(self) -> None:
         super()._advance_anchor()
@@ -35,7 +29,7 @@ class Book(Ledger):
 
     def another(self) -> "Book":
         """A second view of the journal, empty until it catches up. It shares nothing mutable."""
-        other = Book(self.store.another(), self.namespace)
+        other = Book(self.store.another(), self.namespace, self.kit)
         other._anchor = self._anchor
         return other
 
@@ -50,22 +44,16 @@ class Book(Ledger):
 
     def values(self, record: int) -> list[bytes]:
         """What a commit wrote. Values stay on disk, apart from those used last."""
-        if record in self._values:
-            self._values.move_to_end(record)
-            return self._values[record][0]
-        values = records.unpack_values(self.record(record).value)
-        self.keep_values(record, values)
+        if (values := self._values.get(record)) is None:
+            values = records.unpack_values(self.record(record).value)
+            self.keep_values(record, values)
         return values
 
     def cached_values(self, record: int) -> list[bytes] | None:
-        return cached[0] if (cached := self._values.get(record)) else None
+        return self._values.peek(record)
 
     def keep_values(self, record: int, values: list[bytes]) -> None:
-        size = sum(map(len, values)) + _BYTES_PER_VALUE * (len(values) + 4)
-        self._values[record] = values, size
-        self._cached_bytes += size
-        while self._cached_bytes > _CACHED_BYTES:
-            self._cached_bytes -= self._values.popitem(last=False)[1][1]
+        self._values.put(record, values, sum(map(len, values)) + _BYTES_PER_VALUE * len(values))
 
     def write(self, command: c.Command, value: bytes = b"") -> c.Verdict:
         verdicts = self.append(self.time, [records.tagged(command)], [value])

@@ -4,7 +4,7 @@ from decimal import Decimal, InvalidOperation
 
 from effectgate.core import commands as c
 from effectgate.core.guards import deadline_after, fits, is_due
-from effectgate.core.limits import account_of
+from effectgate.core.limits import account_key
 from effectgate.core.state import Account, Run, State
 from effectgate.core.table import Code, Gauge, Outcome, Reason, Status
 from effectgate.engine import controls, describe
@@ -20,9 +20,9 @@ REFUSALS = (Reason.FROZEN, Reason.OVER_LIMIT, Reason.TOO_EARLY)
 
 
 def _account(state: State, run: Run | None, charge: c.Charge) -> Account:
-    if charge.per_run and run is not None:
-        return account_of(state, run, charge)
-    return state.accounts.get((-1, charge.bucket)) or Account()
+    """Only a record may add or change an account: a checkpoint must not show who looked."""
+    key = (-1, charge.bucket) if run is None else account_key(state, run, charge)
+    return state.accounts.get(key) or Account()
 
 
 def _under_way(state: State, account: Account) -> list[int]:

@@ -10,7 +10,8 @@ from effectgate.core.state import Detail, Run
 from effectgate.core.table import Answer, Outcome, Reason, Status
 from effectgate.engine import controls
 from effectgate.engine.book import Book
-from effectgate.journal.erasures import ERASED_ARGS, ERASED_EDIT
+from effectgate.journal.erasures import ERASED_ARGS, ERASED_EDIT, ERASED_ERROR
+from effectgate.journal.ledger import ARCHIVED
 from effectgate.policy.people import distinct
 from effectgate.values import decode_result
 from effectgate.views import Drift, Effect, Hold, KindName, RunStatus
@@ -30,7 +31,7 @@ def moment(time: int) -> datetime:
 
 
 def run_status(run: Run) -> RunStatus:
-    return RunStatus(run.id, run.parent.id if run.parent else None, run.cancelled)
+    return RunStatus(run.id, run.parent.id if run.parent else None, run.cancelled, run.closed)
 
 
 def hold_id(slot: int, submit: c.Submit, hold: int) -> str:
@@ -80,6 +81,8 @@ def effect(book: Book, slot: int) -> Effect:
     )
     report = book.record(record.result_at) if has_value else None
     value = report.value if report else b""
+    if report and report.erased_by == ARCHIVED and state != "done":
+        value = ERASED_ERROR
     basis = book.state.bases.get(slot)
     return Effect(
         run=submit.run,

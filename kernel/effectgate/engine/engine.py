@@ -19,7 +19,7 @@ from effectgate.engine.requests import Query, Request, Scan, Skip, Submission
 from effectgate.engine.rows import write_row
 from effectgate.engine.secrets import Secrets
 from effectgate.errors import JournalError, Misuse
-from effectgate.journal.ledger import Superseded
+from effectgate.journal.checkpoint.shelf import MissingBlob
 from effectgate.journal.store import persistently
 from effectgate.views import Cell
 
@@ -120,7 +120,8 @@ class Engine:
     def _try(self, requests: Sequence[Request], writes: bool) -> list[Any]:
         try:
             return self._apply(requests, writes)
-        except Superseded:
+        except MissingBlob:  # without the lock, a later checkpoint may have taken its place
+            self._book.reset()
             return self._apply(requests, True)
 
     def _apply(self, requests: Sequence[Request], writes: bool) -> list[Any]:

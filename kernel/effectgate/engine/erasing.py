@@ -6,10 +6,10 @@ from typing import NamedTuple
 from effectgate.core import commands as c
 from effectgate.core.table import Kind, Status
 from effectgate.engine.book import Book
-from effectgate.journal import erasures, records
+from effectgate.journal import archives, erasures, records
 
 _FINAL = (Status.DONE, Status.FAILED, Status.REFUSED)
-_HARNESS_TOOLS = "harness."
+HARNESS_TOOLS = "harness."
 
 
 class Erased(NamedTuple):
@@ -20,10 +20,13 @@ class Erased(NamedTuple):
 def erase(book: Book, before: int, by: str, *, dry_run: bool) -> Erased:
     """A page of rows a commit, each with its own erasure, so that other processes get turns."""
     erased = kept = first = 0
+    book.catch_up(lock=False)
     end = book.state.record
     while first < end:
+        book.shed()
         book.catch_up(lock=True)
-        page = book.store.page(first)
+        book.reads_archives = True
+        page = book.page(first)
         old = list(takewhile(lambda each: each[0].time < before and each[0].first < end, page))
         reusable = _reusable_results(book)
         numbers: list[int] = []
@@ -48,6 +51,8 @@ def erase(book: Book, before: int, by: str, *, dry_run: bool) -> Erased:
             for each in rewritten:
                 book.replace_values(*each)
         book.commit()
+        if not dry_run:  # only now, so that no archive has lost a value with no erasure on record
+            archives.replace_values(book.store, rewritten)
         erased += len(numbers)
         first = old[-1][0].first + old[-1][0].size if old else end
     if not dry_run:
@@ -70,7 +75,7 @@ def _is_needed(book: Book, command: c.Command) -> bool:
     if effect.status not in (*_FINAL, Status.REPEATABLE):
         return True
     tool = command.tool if isinstance(command, c.Submit) else book.submit_of(slot)[0].tool
-    if tool.startswith(_HARNESS_TOOLS):
+    if tool.startswith(HARNESS_TOOLS):
         return True
     if effect.status in _FINAL or isinstance(command, c.Report):
         return False

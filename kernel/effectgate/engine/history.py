@@ -1,8 +1,10 @@
 """A run's timeline, read from the journal."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from effectgate.core import commands as c
+from effectgate.core.state import Run
 from effectgate.core.table import Code, Outcome
 from effectgate.engine import controls, describe
 from effectgate.engine.book import Book
@@ -18,7 +20,7 @@ def timeline(book: Book, run: str) -> Timeline:
     attempts: dict[int, str] = {}
     events: list[Event] = []
     slots = set()
-    for record in book.records():
+    for record in _records(book, book.state.runs[run]):
         command = record.command
         if (vote := _vote(book, record)) and vote.run in runs:
             events.append(vote)
@@ -40,6 +42,13 @@ def timeline(book: Book, run: str) -> Timeline:
                 slots.add(book.state.slot(command.run, command.key))
     effects = [describe.effect(book, slot) for slot in sorted(s for s in slots if s is not None)]
     return Timeline(describe.run_status(book.state.runs[run]), events, effects)
+
+
+def _records(book: Book, run: Run) -> Iterator[Record]:
+    # Only a tree that is over has records in the archives.
+    book.reads_archives = book.state.runs_by_number[run.tree.root].cancelled
+    for row, _ in book.stored_rows(book.state.record):
+        yield from map(book.record, range(row.first, row.first + row.size))
 
 
 def _vote(book: Book, record: Record) -> Event | None:
@@ -75,7 +84,7 @@ def _fields(book: Book, record: Record) -> dict[str, Any]:
             is_clean = command.clean and verdict.code is Code.OK
             return {"action": "leave", "answer": "clean" if is_clean else "unclean"}
         case c.Cancel():
-            return {"action": "cancel", "by": command.by}
+            return {"action": "close" if command.closes else "cancel", "by": command.by}
     assert isinstance(command, c.Submit | c.Report | c.Decide | c.Withdraw)
     subject = None if verdict.subject == c.NO_EFFECT else book.submit_of(verdict.subject)[0]
     fields: dict[str, Any] = {

@@ -6,7 +6,7 @@ They make their own files or schemas, so a driven clock never meets real data.
 import platform
 import secrets
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from hashlib import sha256
 from importlib.metadata import version
@@ -15,8 +15,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from effectgate.core.index import Index
-from effectgate.core.state import State
 from effectgate.engine import model
 from effectgate.engine.book import Book
 from effectgate.engine.engine import Engine
@@ -24,6 +22,7 @@ from effectgate.errors import InvalidValue
 from effectgate.journal import native, records
 from effectgate.journal.postgres_url import in_schema, is_postgres
 from effectgate.journal.python_index import PythonIndex
+from effectgate.journal.recent import Recent
 from effectgate.journal.store import Store, explaining, open_store, postgres_store
 
 Trace = model.Trace
@@ -47,7 +46,7 @@ class ScratchJournals:
     def __init__(self, path: str, postgres: str | None = None) -> None:
         if path not in paths():
             raise InvalidValue(f"This installation has no path {path!r}. Choose from {paths()}.")
-        self._new_index: Callable[[], Index] = native.NativeIndex if path == "c" else PythonIndex
+        self._kit: type[Recent] = native.NativeIndex if path == "c" else PythonIndex
         if postgres is not None and not is_postgres(postgres):
             raise InvalidValue("postgres= takes a postgresql:// URL.")
         self._postgres, self._to_delete = postgres, ExitStack()
@@ -74,13 +73,13 @@ class ScratchJournals:
         answers, heads = [], []
         store.begin()
         for number, trace in enumerate(traces):
-            book = _Book(_of_trace(store, number), _NAMESPACE, self._new_index)
+            book = Book(_of_trace(store, number), _NAMESPACE, self._kit)
             answers.append(list(model.verdicts(book, model.rows(trace, entries))))
             heads.append(book.head)
         store.commit()
         store.disconnect()
         for number, head in enumerate(heads):
-            book = _Book(_of_trace(store, number), _NAMESPACE, self._new_index)
+            book = Book(_of_trace(store, number), _NAMESPACE, self._kit)
             book.catch_up(lock=False)
             if book.head != head:
                 raise book.damaged(book.state.record, "was written, and did not come back")
@@ -89,7 +88,7 @@ class ScratchJournals:
     def engine(self, namespace: str = _NAMESPACE) -> Engine:
         """One more engine on the driven clock, which its caller closes. All share one journal."""
         store = open_store(self._url, namespace, create=True)
-        return Engine(_Book(store, namespace, self._new_index), lambda: self._now)
+        return Engine(Book(store, namespace, self._kit), lambda: self._now)
 
     def advance(self, microseconds: int) -> None:
         self._now += microseconds
@@ -120,18 +119,6 @@ class ScratchJournals:
 
     def close(self) -> None:
         self._to_delete.close()
-
-
-class _Book(Book):
-    """On the path that it is given, whatever the environment says."""
-
-    def __init__(self, store: Store, namespace: str, new_index: Callable[[], Index]) -> None:
-        self._new_index = new_index
-        super().__init__(store, namespace)
-
-    def _start_over(self) -> None:
-        super()._start_over()
-        self.state = State(self._new_index())
 
 
 def _of_trace(store: Store, trace: int) -> Store:

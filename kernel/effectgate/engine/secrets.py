@@ -25,6 +25,7 @@ from effectgate.engine.requests import Notice, Query, Request, Submission
 from effectgate.engine.rows import MAX_ROW_RECORDS, write_row
 from effectgate.engine.verdicts import show_call
 from effectgate.errors import InvalidValue
+from effectgate.journal.ledger import ARCHIVED_NAME
 from effectgate.journal.records import call_digest, value_digest
 from effectgate.policy.model import ToolEntry
 from effectgate.policy.secrets import ArgumentPath, reader_of, secret_paths
@@ -118,6 +119,8 @@ class Secrets:
         if slot is None:
             return not request.value
         submit, args = self._book.submit_of(slot)
+        if submit.tool == ARCHIVED_NAME:
+            return not request.value
         if not self._path_sets(submit.tool):
             return True
         is_erased = call_digest(submit.tool, args) != submit.call  # and may have had markers

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from effectgate.core import commands as c
 from effectgate.core import premises
 from effectgate.core.facts import FINISHED, Proposal
@@ -22,6 +24,7 @@ from effectgate.core.table import (
 )
 from effectgate.engine import (
     alterations,
+    archiving,
     audit,
     budgets,
     cells,
@@ -42,7 +45,7 @@ from effectgate.values import decode
 from effectgate.views import Effect, Hold, HoldChange, RunStatus
 
 MAX_CHANGES = 1000
-_HOLD_ID = re.compile(r"h([0-9]{1,9})-[0-9a-f]{8}")
+_HOLD_ID = re.compile(r"h([0-9]{1,10})-[0-9a-f]{8}")
 
 
 def configure(book: Book, text: str, hold_time: int) -> None:
@@ -64,7 +67,8 @@ def kind_of(book: Book, tool: str, args: bytes, declared: Kind | None) -> Kind:
 
 def lookup(book: Book, run: str, key: str) -> Effect | None:
     slot = book.state.slot(run, key)
-    return None if slot is None else describe.effect(book, slot)
+    # An archived effect no longer knows its key.
+    return None if slot is None else replace(describe.effect(book, slot), key=key)
 
 
 def lookup_run(book: Book, run: str) -> RunStatus | None:
@@ -99,7 +103,8 @@ def _under(state: State, run: str | None, slots: set[int]) -> list[int]:
 
 def pending(book: Book, run: str | None) -> list[Hold]:
     state = book.state
-    slots = state.runs[run].tree.undecided if run in state.runs else state.undecided
+    known = None if run is None else state.runs.get(run)
+    slots = known.tree.undecided if known else state.undecided
     return [describe.hold(book, slot) for slot in _under(state, run, slots)]
 
 
@@ -272,7 +277,7 @@ def hand_back(book: Book, run: str, key: str, attempt: int, ticket: int) -> None
 
 _Functions = set[Callable[..., Any]]
 WRITES: _Functions = {
-    configure, decide, cancel, resolve, hand_back,
+    configure, decide, cancel, archiving.close_run, resolve, hand_back,
     cells.commit, cells.lock, cells.declare, cells.retract, cells.reclaim,
     alterations.alter, intents.declare_intent, intents.check_claim, intents.end_intent,
     budgets.grant, budgets.spending, budgets.freeze, budgets.unfreeze,
@@ -281,7 +286,8 @@ READS: _Functions = {
     has_policy, namespace_of, kind_of, lookup, lookup_run, lookup_hold, pending, doubts,
     hold_changes, obstacle, cells.read_cells, cells.retractions, groups.first_outsider,
     intents.intent_status, intents.list_intents, intents.integrations,
-    alterations.changes_above, audit.stored_rows, budgets.frozen, waiting.waiting, egress.egress,
+    alterations.changes_above, audit.stored_rows, audit.stored_blobs,
+    budgets.frozen, waiting.waiting, egress.egress,
 }  # fmt: skip
 
 

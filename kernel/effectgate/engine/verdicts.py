@@ -92,6 +92,8 @@ def _refusal(book: Book, request: Submission, reason: Reason, effect: Effect | N
         claim = request.claim or (None if slot is None else book.state.bases[slot].claim)
         return intents.explain(book, claim, reason)[0] if claim else reason.name.lower()
     words = _REFUSALS[reason]
+    if reason is Reason.CANCELLED and book.state.runs[request.run].closed:
+        return "its run is finished, and was closed. Use a new run for new work"
     if reason is Reason.DENIED and effect is not None:
         if effect.args_json in (ERASED_ARGS, ERASED_EDIT):
             return "the policy denied it. Propose a new call if it is still wanted"
@@ -119,7 +121,7 @@ def _story(kind: VerdictKind, reason: Reason, effect: Effect) -> str:
         if effect.error is not None:
             return f"was already tried, and failed with {effect.error!r}"
         if effect.result_erased:
-            return "was already done, but its result was erased"
+            return "was already done, but its result was erased or archived"
         kept = "" if effect.result_json is not None else ", but its result could not be stored"
         return f"was already done{kept}"
     if reason is Reason.ADMITTED:

@@ -12,7 +12,7 @@ from effectgate.journal import records
 
 ERASED_ARGS = b'{"(erased)":"arguments"}'
 ERASED_EDIT = b'{"(erased)":"edited arguments"}'
-_ERASED_ERROR = b'"(erased)"'
+ERASED_ERROR = b'"(erased)"'
 LAST_RECORD = 2**44 - 1
 
 unpack_value = msgspec.msgpack.Decoder(bytes | int).decode
@@ -49,5 +49,5 @@ def stand_in(command: c.Command) -> bytes | None:
             return ERASED_EDIT
         case c.Report() if command.run:
             # A result has none, since a caller would take it for what the tool returned.
-            return b"" if command.outcome in (Outcome.DONE, Outcome.HAPPENED) else _ERASED_ERROR
+            return b"" if command.outcome in (Outcome.DONE, Outcome.HAPPENED) else ERASED_ERROR
     return None

@@ -1,6 +1,5 @@
-"""A journal together with the state that it gives."""
+"""A journal with its state, and the records in it, each with its value."""
 
-import struct
 from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,17 +7,14 @@ from typing import NamedTuple
 import msgspec
 
 from effectgate.core import commands as c
-from effectgate.errors import JournalDamaged, JournalError
-from effectgate.journal import erasures, machine, records
-from effectgate.journal.records import VERDICT, Row
+from effectgate.core.table import Code, Ruling
+from effectgate.journal import archives, erasures, records
+from effectgate.journal.follower import MALFORMED, Follower
+from effectgate.journal.records import Row
 from effectgate.journal.store import Store
 
-# What decoding a forged record can raise.
-_MALFORMED = (ValueError, OverflowError, IndexError, struct.error, msgspec.MsgspecError)
-
-
-class Superseded(JournalError):
-    """A read without the lock needed part of a checkpoint that a later one has replaced."""
+ARCHIVED = -1  # in place of the record that erased a value
+ARCHIVED_NAME = "(archived)"
 
 
 class Record(NamedTuple):
@@ -36,107 +32,33 @@ class _OpenRow(NamedTuple):
     values: list[msgspec.Raw]
 
 
-class Ledger:
-    """Not thread-safe. After any exception, call `reset` before using it again."""
-
-    def __init__(self, store: Store, namespace: str) -> None:
-        self.store = store
-        self.namespace = namespace
-        # The last record known to be durable, and its row's hash. A journal never loses it.
-        self._anchor: tuple[int, bytes] | None = None
-        self._start_over()
-
-    def _start_over(self) -> None:
-        self.state = machine.new_state()
-        self.head = records.genesis(self.namespace)
+class Ledger(Follower):
+    def start_over(self, blobs: Store) -> None:
         # An effect's story is spread over a few rows, and its neighbours' over the same ones.
         self._open_rows: deque[_OpenRow] = deque(maxlen=4)
         self._last_erasure: tuple[int, frozenset[int]] | None = None
+        self.reads_archives = False  # otherwise an archived record reads as an erased one
+        super().start_over(blobs)
 
-    @property
-    def sound_records(self) -> int:
-        """How many have passed replay, also after a later one has failed it."""
-        return 0 if self._anchor is None else self._anchor[0] + 1
+    def _rest_on_base(self) -> None:
+        self._open_rows.clear()  # the rows that it has jumped over may hold an erasure
+        super()._rest_on_base()
 
-    def reset(self) -> None:
-        """Roll back, and forget the state: it may be ahead of the journal."""
-        self._start_over()
-        self.store.disconnect()
-
-    def checkpoint_is_due(self, *, is_closing: bool = False) -> bool:
-        return False
-
-    def checkpoint(self, time: int) -> None:
-        """With the lock held."""
-
-    def catch_up(self, *, lock: bool) -> None:
-        """Apply what others have appended, after taking the write lock if asked to."""
-        if not self.store.is_connected:
-            self._reconnect()
-        if lock:
-            self.store.begin()
-        for row in self.store.rows_from(self.state.record):
-            self._replay(row)
-            self._advance_anchor()
-
-    def _advance_anchor(self) -> None:
-        last = self.state.record - 1
-        if last > (-1 if self._anchor is None else self._anchor[0]):
-            self._anchor = last, self.head
-
-    def _reconnect(self) -> None:
-        self.store.connect()
-        if self._anchor is not None:
-            record, head = self._anchor
-            found = self.store.row_holding(record)
-            if found is None or found[0].hash != head:
-                raise self.damaged(record, "is gone: the file was replaced or cut short")
-
-    def _replay(self, row: Row) -> None:
-        first, state = row.first, self.state
-        if first != state.record:
-            raise self.damaged(state.record, "is missing")
-        try:
-            if row.hash != records.chain(self.head, first, row.time, row.commands, row.verdicts):
-                others = f"or one of the next {row.size - 1} " if row.size > 1 else ""
-                raise self.damaged(first, f"{others}does not match the hash chain")
-            if row.time < state.now:
-                raise self.damaged(first, "is dated before the one that it follows")
-            verdicts = machine.apply(state, row.time, row.commands, row.size)
-        except _MALFORMED as error:
-            raise self.damaged(first, f"or one in its row is malformed: {error}") from error
-        if verdicts != row.verdicts:
-            pairs = enumerate(zip(verdicts, row.verdicts, strict=False))
-            wrong = next((at for at, (ours, theirs) in pairs if ours != theirs), 0)
-            raise self.damaged(
-                first + wrong // VERDICT.size, "has a verdict that the rules do not give"
-            )
-        self.head = row.hash
+    def replay(self, row: Row) -> None:
+        super().replay(row)
         if row.commands.startswith(erasures.ROW_START):
             self._open_rows.clear()
 
-    def append(self, time: int, commands: list[records.Tagged], values: list[bytes]) -> bytes:
-        """Decide these commands and add them as one row. Returns the packed verdicts."""
-        state, packed = self.state, records.pack(commands)
-        first = state.record
-        verdicts = machine.apply(state, time, packed, len(commands))
-        self.head = records.chain(self.head, first, state.now, packed, verdicts)
-        self.store.append(first, state.now, packed, verdicts, self.head, records.pack(values))
-        return verdicts
-
-    def commit(self) -> None:
-        self.store.commit()
-        self._advance_anchor()
-
     def record(self, number: int) -> Record:
         """One record, its value checked against the digest in its command."""
-        opened = self._open(number)
+        if (opened := self._open(number)) is None:
+            return Record(number, 0, c.Tick(), c.Verdict(Code.OK), b"", ARCHIVED)
         at = number - opened.row.first
         try:
             command = records.unpack_command(opened.commands[at])
             verdict = records.unpack_verdict(opened.row.verdicts, at)
             value = erasures.unpack_value(opened.values[at])
-        except _MALFORMED as error:
+        except MALFORMED as error:
             raise self.damaged(number, f"is malformed: {error}") from error
         if isinstance(value, int):
             stand_in = erasures.stand_in(command)
@@ -151,12 +73,15 @@ class Ledger:
         if self._last_erasure is None or self._last_erasure[0] != number:
             try:
                 opened = self._open(min(number, erasures.LAST_RECORD))
-                if opened.row.first != number or not opened.row.commands.startswith(
-                    erasures.ROW_START
+                row = opened and opened.row
+                if (
+                    not row
+                    or row.first != number
+                    or not row.commands.startswith(erasures.ROW_START)
                 ):
                     return frozenset()
                 self._last_erasure = number, erasures.covered(self.record(number).value)
-            except _MALFORMED as error:
+            except MALFORMED as error:
                 raise self.damaged(number, f"is malformed: {error}") from error
         return self._last_erasure[1]
 
@@ -164,24 +89,30 @@ class Ledger:
         self.store.replace_values(first, values)
         self._open_rows.clear()
 
-    def stored_rows(self, end: int) -> Iterator[tuple[Row, bytes]]:
+    def stored_rows(self, end: int, first: int = 0) -> Iterator[tuple[Row, bytes]]:
         """The rows that begin before record `end`, each with its packed values."""
-        first = 0
-        while first < end and (page := self.store.page(first)):
+        while first < end and (page := self.page(first)):
             yield from (each for each in page if each[0].first < end)
-            first = page[-1][0].first + 1
+            first = page[-1][0].first + max(1, page[-1][0].size)
 
-    def _open(self, number: int) -> _OpenRow:
+    def page(self, first: int) -> list[tuple[Row, bytes]]:
+        return archives.page(self.store, first) if self.reads_archives else self.store.page(first)
+
+    def _open(self, number: int) -> _OpenRow | None:
         for opened in self._open_rows:
             if 0 <= number - opened.row.first < len(opened.commands):
                 return opened
         found = self.store.row_holding(number)
+        if not archives.holds(found, number) and self.is_archived(number):
+            if not self.reads_archives:
+                return None
+            found = archives.row_holding(self.store, number)
         if found is None:
             raise self.damaged(number, "is missing")
         row, values = found
         try:
             opened = _OpenRow(row, records.split(row.commands), records.split(values))
-        except _MALFORMED as error:
+        except MALFORMED as error:
             raise self.damaged(row.first, f"has malformed values: {error}") from error
         self._open_rows.appendleft(opened)
         return opened
@@ -201,7 +132,13 @@ class Ledger:
 
     def submit_of(self, slot: int) -> tuple[c.Submit, bytes]:
         """The command that admitted an effect, and the arguments as proposed."""
-        record = self.record(self.state.index.read(slot).submitted_at)
+        record = self.record((effect := self.state.index.read(slot)).submitted_at)
+        if record.erased_by == ARCHIVED:
+            run = self.state.runs_by_number[effect.run].id
+            return c.Submit(
+                run, ARCHIVED_NAME, ARCHIVED_NAME, effect.proposed, effect.attempt, effect.ticket,
+                effect.kind, Ruling.ALLOW, True, effect.business, False, None, None, (),
+            ), erasures.ERASED_ARGS  # fmt: skip
         if not isinstance(record.command, c.Submit):
             raise self.damaged(record.number, "was changed after it was read")
         if record.erased_by is not None and self.state.detail(slot).holds:
@@ -228,7 +165,6 @@ class Ledger:
         return None if basis is not None and basis.flaw is not None else edit
 
     def records(self) -> Iterator[Record]:
+        """The whole history, from the archives too."""
+        self.reads_archives = True
         return map(self.record, range(self.state.record))
-
-    def damaged(self, record: int, what: str) -> JournalDamaged:
-        return JournalDamaged(f"{self.store.name} is damaged: record {record} {what}.")

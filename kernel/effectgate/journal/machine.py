@@ -4,15 +4,17 @@ from effectgate.core.commands import Report, Submit
 from effectgate.core.state import State
 from effectgate.core.step import advance, step
 from effectgate.journal import native
+from effectgate.journal.checkpoint.index import LayeredIndex
 from effectgate.journal.python_index import PythonIndex
+from effectgate.journal.recent import Recent
 from effectgate.journal.records import TAGS, VERDICT, split, unpack_command
 
 _SHORT_ARRAY, _ARRAY_16 = 0x90, 0xDC
 _PLAIN_TAGS = TAGS[Submit], TAGS[Report]
 
 
-def new_state() -> State:
-    return State(native.NativeIndex() if native.is_enabled() else PythonIndex())
+def default_kit() -> type[Recent]:
+    return native.NativeIndex if native.is_enabled() else PythonIndex
 
 
 def _array_head(count: int) -> bytes:
@@ -25,7 +27,8 @@ def apply(state: State, time: int, commands: bytes, count: int) -> bytes:
     if not commands.startswith(head):
         raise ValueError("the commands and the verdicts differ in number")
     advance(state, time)
-    index, verdicts = state.index, memoryview(bytearray(count * VERDICT.size))
+    index = state.index.recent if type(state.index) is LayeredIndex else state.index
+    verdicts = memoryview(bytearray(count * VERDICT.size))
     done, offset, packed = 0, len(head), None
     while done < count:
         # The byte after a command's first is its tag.

@@ -1,30 +1,49 @@
 """The C index and batch loop, where they were built and are not switched off."""
 
 import os
-import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
 from importlib.util import find_spec
+from typing import Any
 
 from effectgate.core.index import Effect
-from effectgate.core.table import Kind, Outcome, Status
+from effectgate.journal.recent import EFFECT, ENTRY, Sieve, pack_effect, unpack_effect
 
 IS_BUILT = find_spec("effectgate._native") is not None
 if IS_BUILT:
     from effectgate._native import ffi, lib
 
-# eg_effect, padded to its alignment.
-_EFFECT = struct.Struct("32sQQQQII??BBB0Q")
-_KINDS, _STATUSES, _OUTCOMES = list(Kind), list(Status), list(Outcome)
 _OUT_OF_MEMORY = "the effect index cannot grow"
+_NAMES_PER_BLOCK = 21  # 24 bits each, which lets about one absent name in 10,000 through
 
 
 def is_enabled() -> bool:
     return IS_BUILT and os.environ.get("EFFECTGATE_NATIVE") != "0"
 
 
+class _Sieve:
+    def __init__(self, fingerprints: bytes) -> None:
+        count = len(fingerprints) // 4
+        blocks = count // _NAMES_PER_BLOCK + 1
+        self.fields = ffi.new("uint64_t[]", 8 * (blocks + 1)), blocks
+        sieve = ffi.new("eg_sieve *", self.fields)
+        lib.eg_fill(sieve, fingerprints, count)
+        self._may_hold = partial(lib.eg_may_hold, sieve)
+
+    def may_hold(self, fingerprint: int) -> bool:
+        return bool(self._may_hold(fingerprint))
+
+
 class NativeIndex:
-    def __init__(self) -> None:
-        index = lib.eg_new(os.urandom(16))
+    """A `Recent`."""
+
+    def __init__(self, first_slot: int = 0, first_run: int = 0) -> None:
+        self._first_slot = first_slot
+        self.applied = 0
+        # C only reads the trie. These keep its parts alive.
+        self._nodes: dict[int, Any] = {1: ffi.new("eg_node *")}
+        self._sieves: dict[int, object] = {}
+        index = lib.eg_new(os.urandom(16), first_slot, first_run, self._nodes[1])
         if not index:
             raise MemoryError(_OUT_OF_MEMORY)
         self._index = ffi.gc(index, lib.eg_free)
@@ -45,19 +64,10 @@ class NativeIndex:
         found = lib.eg_read(self._index, slot)
         if not found:
             raise IndexError(slot)
-        (proposed, submitted_at, result_at, attempt, ticket, run, permits,
-         business, ordered, kind, status, outcome) = _EFFECT.unpack(ffi.buffer(found))  # fmt: skip
-        return Effect(
-            proposed, run, submitted_at, business, ordered, _KINDS[kind], _STATUSES[status],
-            _OUTCOMES[outcome], permits, attempt, ticket, result_at,
-        )  # fmt: skip
+        return unpack_effect(ffi.buffer(found))
 
-    def write(self, slot: int, e: Effect, /) -> None:
-        packed = _EFFECT.pack(
-            e.proposed, e.submitted_at, e.result_at, e.attempt, e.ticket, e.run, e.permits,
-            e.business, e.ordered, e.kind, e.status, e.outcome,
-        )  # fmt: skip
-        if not lib.eg_write(self._index, slot, packed):
+    def write(self, slot: int, effect: Effect, /) -> None:
+        if not lib.eg_write(self._index, slot, pack_effect(effect)):
             raise MemoryError(_OUT_OF_MEMORY)
 
     def running(self) -> Iterable[int]:
@@ -71,4 +81,39 @@ class NativeIndex:
         self._offset[0] = offset
         out = ffi.from_buffer(verdicts)
         done = lib.eg_run(self._index, commands, len(commands), self._offset, record, limit, out)
+        self.applied += done
         return done, self._offset[0]
+
+    def packed_effects(self) -> bytes:
+        size = (len(self) - self._first_slot) * EFFECT.size
+        return bytes(ffi.buffer(lib.eg_read(self._index, self._first_slot), size))
+
+    def packed_names(self) -> bytes:
+        size = lib.eg_name_count(self._index) * ENTRY.size
+        return bytes(ffi.buffer(lib.eg_names(self._index), size))
+
+    @staticmethod
+    def sort(entries: bytes, shared_bits: int) -> bytes:
+        ordered = bytearray(entries)
+        kept = lib.eg_sort(ffi.from_buffer(ordered), len(entries) // ENTRY.size, shared_bits)
+        if kept < 0:
+            raise MemoryError(_OUT_OF_MEMORY)
+        return bytes(memoryview(ordered)[: kept * ENTRY.size])
+
+    @staticmethod
+    def sieve(fingerprints: bytes) -> Sieve:
+        return _Sieve(fingerprints)
+
+    def take_sieves(self, node: int, sieves: Sequence[Sieve | None]) -> None:
+        fields = [each.fields if isinstance(each, _Sieve) else () for each in sieves]
+        array, known = ffi.new("eg_sieve[]", fields), self._node(node)
+        known.sieves, known.count = array, len(fields)
+        self._sieves[node] = array, fields
+
+    def _node(self, node: int) -> Any:
+        if node not in self._nodes:
+            self._nodes[node] = self._node(node >> 3).children[node & 7] = ffi.new("eg_node *")
+        return self._nodes[node]
+
+    def may_be_shelved(self, digest: bytes) -> bool:
+        return bool(lib.eg_may_be_shelved(self._nodes[1], digest))

@@ -11,6 +11,7 @@ from effectgate.core.cells import CELLS, HARNESS, OUTSIDE, TOOLS
 from effectgate.core.table import Answer, Outcome
 from effectgate.engine import (
     alterations,
+    archiving,
     audit,
     budgets,
     cells,
@@ -50,6 +51,7 @@ ALLOWED: dict[object, tuple[str, frozenset[Role]]] = {
     c.Renew: ("hold a lease", _AGENT),
     c.Withdraw: ("withdraw an effect", _AGENT | _APPROVER),
     service.cancel: ("cancel a run", _AGENT | _APPROVER),
+    archiving.close_run: ("close a run", _AGENT | _APPROVER),
     service.decide: ("decide a hold", _APPROVER),
     service.resolve: ("resolve a doubt", _APPROVER),
     cells.commit: ("write to memory", _AGENT),
@@ -86,6 +88,7 @@ ALLOWED: dict[object, tuple[str, frozenset[Role]]] = {
     cells.retractions: ("look", _ANYONE),
     history.timeline: ("read a timeline", _APPROVER | {Role.AUDITOR}),
     audit.stored_rows: ("audit the journal", _ADMIN | {Role.AUDITOR}),
+    audit.stored_blobs: ("audit the journal", _ADMIN | {Role.AUDITOR}),
     audit.verify: ("audit the journal", _ADMIN | {Role.AUDITOR}),
     export.anomalies: ("audit the journal", _ADMIN | {Role.AUDITOR}),
     drafts.replay: ("audit the journal", _ADMIN | {Role.AUDITOR}),

@@ -197,6 +197,7 @@ UNARY: dict[str, Callable[[Visit, Any], Steps[Any]]] = {
     "Resolve": _resolve,
     "Withdraw": lambda v, r: deciding.withdraw(v, r.run, r.key, by=v.name),
     "Cancel": lambda v, r: deciding.cancel(v, r.run, by=v.name),
+    "CloseRun": lambda v, r: deciding.close_run(v, r.run, by=v.name),
     "Lookup": lambda v, r: _found(
         deciding.lookup(v, r.run, r.key), f"Run {r.run!r} has no effect with the key {r.key!r}."
     ),

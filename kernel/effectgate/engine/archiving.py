@@ -1,0 +1,187 @@
+"""Closes finished runs, and moves the old rows that only they need out of the journal."""
+
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from effectgate.core import commands as c
+from effectgate.core.state import Run
+from effectgate.core.table import Code
+from effectgate.engine import describe
+from effectgate.engine.book import Book
+from effectgate.engine.erasing import HARNESS_TOOLS
+from effectgate.engine.verdicts import show_call
+from effectgate.errors import Conflict, InvalidValue, NotFound
+from effectgate.journal import archives, records
+from effectgate.journal.archives import Archive
+from effectgate.journal.erasures import LAST_RECORD
+from effectgate.journal.records import Row
+from effectgate.views import RunStatus
+
+_CLOSED_PER_COMMIT = 256
+
+
+class Archived(NamedTuple):
+    archived: int  # records
+    kept: int  # old enough, but still needed
+    closed: int  # runs
+
+
+def _unfinished(book: Book, run: Run) -> int | None:
+    """The first effect of the run or its descendants that waits, runs or is in doubt."""
+    state, runs = book.state, {each.number: each for each in run.with_descendants()}
+    under_way = chain(state.index.running(), state.doubts)
+    slots = (slot for slot in under_way if state.index.read(slot).run in runs)
+    return min(chain(slots, *(each.waiting for each in runs.values())), default=None)
+
+
+def close_run(book: Book, run: str, by: str | None) -> RunStatus:
+    if (known := book.state.runs.get(run)) is None:
+        raise NotFound(f"There is no run {run!r} in this gate.")
+    if (slot := _unfinished(book, known)) is not None:
+        effect = describe.effect(book, slot)
+        raise Conflict(
+            f"Run {run!r} is not finished: {show_call(effect.tool, effect.args_json)} is"
+            f" {effect.state.replace('_', ' ')}. Settle that first, or cancel the run."
+        )
+    if not known.cancelled:
+        book.write(c.Cancel(run, by, closes=True))
+    return describe.run_status(known)
+
+
+def _busy_trees(book: Book) -> set[int]:
+    state = book.state
+    under_way = map(state.index.read, chain(state.index.running(), state.doubts))
+    return {state.runs_by_number[effect.run].tree.root for effect in under_way}
+
+
+def _commands(row: Row) -> Iterator[c.Command]:
+    return map(records.unpack_command, records.split(row.commands))
+
+
+def _root(book: Book, run: str | None) -> Run | None:
+    known = None if run is None else book.state.runs.get(run)
+    return known and book.state.runs_by_number[known.tree.root]
+
+
+def _pages(book: Book) -> Iterator[list[Row]]:
+    """The journal's own rows. Each page is read under the lock, and the state is then current."""
+    first = 0
+    while True:
+        book.catch_up(lock=True)
+        rows = [row for row, _ in book.store.page(first)]
+        if rows:
+            yield rows
+        if book.checkpoint_is_due():
+            book.checkpoint(book.store.now())
+        book.commit()
+        book.shed()
+        if not rows:
+            return
+        first = rows[-1].first + rows[-1].size
+
+
+def _close_idle(book: Book, before: int, by: str) -> int:
+    """Close each finished run tree that no record has named since `before`."""
+    idle: dict[str, bool] = {}
+    read_to = 0
+
+    def note(rows: list[Row]) -> int:
+        for row in rows:
+            for run in {getattr(command, "run", None) for command in _commands(row)}:
+                if (root := _root(book, run)) is not None and not root.cancelled:
+                    idle[root.id] = row.time < before
+        return rows[-1].first + rows[-1].size
+
+    for rows in _pages(book):
+        read_to = note(rows)
+    names, closed = [name for name, is_idle in idle.items() if is_idle], 0
+    for start in range(0, len(names), _CLOSED_PER_COMMIT):
+        book.catch_up(lock=True)
+        while page := book.store.page(read_to):  # a run may have woken meanwhile
+            read_to = note([row for row, _ in page])
+        book.time, busy = book.store.now(), _busy_trees(book)
+        for name in filter(idle.get, names[start : start + _CLOSED_PER_COMMIT]):
+            root = book.state.runs[name]
+            if root.number not in busy and not any(it.waiting for it in root.with_descendants()):
+                book.write(c.Cancel(name, by, closes=True))
+                closed += 1
+        if book.checkpoint_is_due():
+            book.checkpoint(book.time)
+        book.commit()
+    return closed
+
+
+class _Needs:
+    """Says which rows a gate may yet read. It is shown them in order."""
+
+    def __init__(self, book: Book) -> None:
+        self._book, state = book, book.state
+        writers = (v.writer for history in state.cells.versions.values() for v in history)
+        self._commits = {txn.record for txn in chain(writers, state.cells.txns.values()) if txn}
+        self._attempts: set[int] = set()
+
+    def unneeded(self, rows: list[Row]) -> dict[int, int]:
+        """The size of each such row, by its first record."""
+        self._busy = _busy_trees(self._book)
+        return {row.first: row.size for row in rows if not self._of_row(row)}
+
+    def _of_row(self, row: Row) -> bool:
+        verdicts = records.VERDICT.iter_unpack(row.verdicts)
+        pairs = enumerate(zip(_commands(row), verdicts, strict=True), row.first)
+        needed = [verdict[0] == Code.HELD or self._of(at, it) for at, (it, verdict) in pairs]
+        return any(needed)
+
+    def _of(self, record: int, command: c.Command) -> bool:
+        match command:
+            case c.Submit() if command.tool.startswith(HARNESS_TOOLS):
+                return True
+            case c.Submit() | c.Report() | c.Withdraw() | c.Enter() | c.Cancel() | c.Grant():
+                return not self._is_over(command.run)
+            case c.Begin() if command.run is not None and not self._is_over(command.run):
+                self._attempts.add(command.attempt)  # for the run's timeline
+                return True
+            case c.Finish():
+                return command.attempt in self._attempts
+            case c.Commit():
+                return record in self._commits or bool(command.effects)
+            case c.Begin() | c.Renew() | c.Tick() | c.Lock() | c.Reclaim():
+                return False
+        return True
+
+    def _is_over(self, run: str) -> bool:
+        root = _root(self._book, run)
+        return root is not None and root.cancelled and root.number not in self._busy
+
+
+def archive(book: Book, before: int, path: Path, closed_by: str | None) -> Archived:
+    """A page of rows a commit, so others get turns. With `closed_by`, idle runs close first."""
+    book.catch_up(lock=False)
+    if any(Path(each.path).name == path.name for each in archives.listed(book.store)):
+        raise InvalidValue(f"This gate has an archive named {path.name} already. Choose another.")
+    file = Archive(str(path.absolute()), LAST_RECORD, 0)
+    file.create()
+    closed = 0 if closed_by is None else _close_idle(book, before, closed_by)
+    book.catch_up(lock=True)
+    book.checkpoint(book.store.now())  # so that no replay needs what goes
+    needs, end = _Needs(book), book.base.manifest.record
+    book.commit()
+    moved = kept = 0
+    for rows in _pages(book):
+        old = [row for row in rows if row.time < before and row.first < end]
+        going = needs.unneeded(old)
+        if going:
+            file.add(each for each in book.store.page(rows[0].first) if each[0].first in going)
+            last = max(going)
+            file = Archive(file.path, min(file.first, *going), last + going[last])
+            archives.enlist(book.store, file)
+            book.store.delete_rows(going)
+        moved += sum(going.values())
+        kept += sum(row.size for row in old if row.first not in going)
+        if len(old) < len(rows):
+            book.commit()
+            break
+    if not moved:
+        path.unlink()
+    return Archived(moved, kept, closed)
