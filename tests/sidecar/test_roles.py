@@ -122,6 +122,7 @@ REQUESTS = {
     "Renew": ({AGENT}, lambda a: Notice(c.Renew(1, 10**8))),
     "Withdraw": ({AGENT, APPROVER}, lambda a: Notice(c.Withdraw(**_held_effect(a)))),
     "first_outsider": ({AGENT}, lambda a: _ask("first_outsider", _submission(), [("r", "k")])),
+    "egress": ({AGENT}, lambda a: _ask("egress", 0)),
     "obstacle": ({AGENT}, lambda a: _ask("obstacle", _submission())),
     "kind_of": ({AGENT}, lambda a: _ask("kind_of", "mail", b"{}", None)),
     "hand_back": ({AGENT}, lambda a: _ask("hand_back", "r", "k", 1, 1)),
@@ -231,7 +232,8 @@ def test_each_role_against_each_request_of_a_batch(stubs, name):
         caller, auditor = stubs(role, namespace=role), stubs(AUDITOR, namespace=role)
         request = prepare(caller if role in (AGENT, ADMIN) else stubs(AGENT, namespace=role))
         before = auditor("Verify")
-        if role in {*allowed, ADMIN}:
+        # `confine` relies on an admin's token being refused `egress`.
+        if role in allowed or (role == ADMIN and name != "egress"):
             assert not isinstance(_batch(stubs, caller, request), Exception), role
         else:
             with pytest.raises(Forbidden, match=f"has the role {role}"):

@@ -1,0 +1,1 @@
+"""Runs an agent with no way out but the gate and a proxy that the gate controls."""
