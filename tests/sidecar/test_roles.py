@@ -299,7 +299,8 @@ def test_an_admin_of_one_namespace_cannot_see_another(stubs):
 
 @pytest.mark.parametrize("name", REQUESTS)
 def test_a_batch_in_one_namespace_does_not_touch_another(stubs, name):
-    owner, outsider = stubs(ADMIN, namespace="a"), stubs(ADMIN, namespace="b")
+    owner = stubs(ADMIN, namespace="a")
+    outsider = stubs(AGENT if name == "egress" else ADMIN, namespace="b")
     request = REQUESTS[name][1](owner)
     before = owner("Verify")
     naming = "decide", "resolve", "lookup_hold", "timeline", "retract", "grant"
