@@ -283,7 +283,7 @@ def test_without_its_key_the_gate_releases_no_call_with_secrets(tmp_path, harm, 
 
 def test_a_gate_without_secrets_has_no_key(tmp_path):
     Gate(tmp_path / "gate.db", Policy.parse(ALLOW + "# no secret")).close()
-    assert [each.name for each in tmp_path.iterdir()] == ["gate.db"]
+    assert {each.name for each in tmp_path.iterdir()} == {"gate.db", "gate.db-highwater"}
 
 
 def test_a_secret_that_is_escaped_or_quoted_twice_stays_off_the_disk(open_gate, opener):

@@ -117,4 +117,4 @@ def test_reading_the_files_from_the_gates_own_process_hides_no_later_commit(tmp_
         assert subprocess.check_output(look, text=True) == "None\n"
         gate.finish(gate.submit("r", "k", "pay", {}).permit)
         assert subprocess.check_output(look, text=True) == "done\n"
-    assert [file.name for file in tmp_path.glob("gate.db*")] == ["gate.db"]
+    assert {file.name for file in tmp_path.glob("gate.db*")} == {"gate.db", "gate.db-highwater"}

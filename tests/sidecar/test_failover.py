@@ -10,9 +10,11 @@ from contextlib import ExitStack, closing, suppress
 
 import grpc
 import pytest
+from click.testing import CliRunner
 
 from api.support import ALLOW, LONG, Outside, eventually, perform
 from effectgate import Forbidden, Gate, InvalidValue, JournalError, Policy, Unreachable
+from effectgate.cli import main
 from effectgate.sidecar import failover, handover, streams, wire
 from effectgate.sidecar.server import Server
 from effectgate.sidecar.tokens import TokenStore
@@ -66,7 +68,7 @@ def fleet(tmp_path, socket_path):
 
 
 class Stall:
-    """Holds the next batch that any server reads, just short of the journal, until `wake`."""
+    """Holds the next write that any server reads, just short of the journal, until `wake`."""
 
     def __init__(self, monkeypatch):
         self._monkeypatch, self._execute = monkeypatch, handover.NamedStream.execute
@@ -77,6 +79,8 @@ class Stall:
         self._monkeypatch.setattr(handover.NamedStream, "execute", lambda *args: self._hold(*args))
 
     def _hold(self, stream, requests):
+        if not failover._writes(requests):
+            return self._execute(stream, requests)
         handover.NamedStream.execute = self._execute
         self.holding.set()
         assert self._woken.wait(LONG)
@@ -178,7 +182,7 @@ def test_permit_of_a_cancelled_task_is_not_left_to_a_late_submit(fleet, monkeypa
     monkeypatch.setattr(failover, "MAX_SILENCE_SECONDS", LONG)
     gate, stall = fleet.gate(lease=10 * LONG), Stall(monkeypatch)
 
-    async def main():
+    async def give_up():
         await gate.aio.finish((await gate.aio.submit("warm", "k", "mail", {})).permit, None)
         stall.arm()
         task = asyncio.create_task(gate.aio.submit("r", "k", "mail", {}))
@@ -192,7 +196,7 @@ def test_permit_of_a_cancelled_task_is_not_left_to_a_late_submit(fleet, monkeypa
         assert gate.lookup("r", "k").state == "running"
         await asyncio.to_thread(eventually, lambda: gate.lookup("r", "k").state != "running")
 
-    asyncio.run(main())
+    asyncio.run(give_up())
     assert perform(gate, fleet.outside, "r", "k").kind == "released"
 
 
@@ -273,6 +277,20 @@ def test_second_journal_does_not_release_again(fleet, kind):
     with pytest.raises(Unreachable, match="token" if kind == "another gate" else "a copy"):
         perform(gate, fleet.outside, "r", "k")
     assert fleet.outside.seen == ["k"]
+
+
+def test_client_whose_last_record_was_archived_still_moves_on(fleet):
+    idle = fleet.gate(lease=10 * LONG)
+    perform(idle, fleet.outside, "old", "k")
+    words = ["archive", str(fleet.path.with_name("old.archive")), "--gate", str(fleet.path)]
+    idle.cancel("old")
+    seen = idle._session.engine._route.seen.records
+    result = CliRunner().invoke(main, [*words, "--before", "0s"])
+    assert result.exit_code == 0, result.output
+    with closing(sqlite3.connect(fleet.path)) as database:
+        assert not database.execute("select 1 from journal where id = ?", [seen - 1]).fetchall()
+    fleet.first.stop()
+    assert perform(idle, fleet.outside, "new", "k").kind == "released"
 
 
 def test_token_that_every_sidecar_refuses_is_forbidden(fleet):

@@ -17,6 +17,7 @@ from effectgate.core import commands as c
 from effectgate.engine.book import Book
 from effectgate.engine.requests import Query, Request, Skip
 from effectgate.errors import Conflict, InvalidValue, Unreachable
+from effectgate.journal import archives
 from effectgate.sidecar.access import Inspector
 from effectgate.sidecar.tokens import Role
 
@@ -41,11 +42,13 @@ def position(book: Book) -> Position:
 
 
 def _has_been_at(book: Book, seen: Position) -> bool:
+    if seen.records == 0:
+        return True
     if seen.records >= book.state.record:
-        return seen.records == 0 or seen == position(book)
-    found = book.store.row_holding(seen.records - 1)
-    if found is None or found[0].first + found[0].size < seen.records:
-        return True  # the row has been archived, or there was none
+        return seen == position(book)
+    found = book.store.row_holding(last := seen.records - 1)
+    if found is None or not archives.holds(found, last):
+        return book.is_archived(last)
     return found[0].hash == seen.head
 
 
