@@ -33,12 +33,13 @@ async def transact(actor: Actor) -> None:
         for key in random.sample(CELLS, random.choice((1, 1, 2))):
             work.write(key, b"" if world.chance(0.1) else b"%d" % random.randrange(1000))
         await process.sleep(random.random() ** 2 * 2)
-        if world.chance(0.15):
-            await random.choice((change_tool, retract))(actor)
+        if world.chance(0.2):
+            await random.choice((change_tool, change_tool, retract))(actor)
         actor.board.txns.append(cells.txn_name(work.number))
         await process.do(work.commit())
         if sources and world.chance(0.25):
             await process.do(sharing.retract(process, sources[0]))
+            await transact(actor)  # which may read what survived
     finally:
         work.abandon()
 
