@@ -33,7 +33,7 @@ def test_seeds_that_do_next_to_nothing_fail_for_what_they_never_reach():
 def test_checker_catches_each_planted_bug():
     done = simulator("--planted")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.endswith("8 of 8 planted bugs caught\n")
+    assert done.stdout.endswith("10 of 10 planted bugs caught\n")
 
 
 def test_seed_gives_the_same_trace_in_any_process():

@@ -9,6 +9,7 @@ from verification.simulator import claiming, storing
 from verification.simulator.board import CELLS, PARENTS, Board, Job
 from verification.simulator.history import Event
 from verification.simulator.processes import Process
+from verification.simulator.rules import HOLD_TIME, SECOND
 
 TOOLS = (
     "pay",
@@ -128,6 +129,8 @@ class Caller:
         )  # fmt: skip
         if verdict.hold is not None and verdict.hold.id not in [hold.id for hold in board.holds]:
             board.holds.append(verdict.hold)
+            if self._world.chance(0.5):  # to see what has become of it
+                self._world.after(HOLD_TIME / SECOND, lambda: board.promising.append(job))
         if verdict.reason == "fenced":
             self._attempt = None
         is_final = verdict.kind in ("replayed", "refused") and verdict.reason != "stale"
@@ -164,8 +167,8 @@ class Caller:
         await process.do(reporting.finish(process, permit, self._random.randrange(1000)))
         if job in self.board.unfinished:
             self.board.unfinished.remove(job)
-        if job.business and world.chance(0.5):
-            self.board.promising.append(job)
+        if job.business and world.chance(0.7):
+            await self._submit(job._replace(run=self._random.choice(self.board.runs)))
 
     async def _dawdle(self, where: str) -> None:
         if self._world.strikes(0.03):

@@ -7,6 +7,9 @@ from effectgate.engine.book import Book
 from effectgate.engine.engine import Engine, _Job
 from effectgate.engine.requests import Request, Scan
 from effectgate.errors import JournalError, Unreachable
+from effectgate.journal.machine import default_kit
+from effectgate.journal.python_index import PythonIndex
+from effectgate.journal.recent import Recent
 from effectgate.journal.store import Store
 from verification.simulator.history import Batch
 from verification.simulator.recording import event_of
@@ -37,9 +40,9 @@ class Message(NamedTuple):
 class _TappedEngine(Engine):
     """Shows the simulator the replies of a commit that took effect and was reported as failed."""
 
-    def __init__(self, store: MemoryStore) -> None:
+    def __init__(self, store: MemoryStore, kit: type[Recent]) -> None:
         # It has no catalog of tokens and no listener, which an engine does not use.
-        super().__init__(Book(cast(Store, store), NAMESPACE))
+        super().__init__(Book(cast(Store, store), NAMESPACE, kit))
         self.store = store
         self.decided: list[Any] | None = None
 
@@ -60,15 +63,15 @@ class _TappedEngine(Engine):
 
 class Node:
     def __init__(self, world: World, name: str, peers: list["Node"], *, is_native: bool) -> None:
-        self._world, self._peers, self._is_native = world, peers, is_native
-        self.name = f"{name} ({'C' if is_native else 'Python'})"
+        self._world, self._peers = world, peers
+        self._kit = default_kit() if is_native else PythonIndex
+        self.name = f"{name} ({'Python' if self._kit is PythonIndex else 'C'})"
         self.inbox: list[Message] = []
         self._position = 0  # in the history, when it last read the journal's end
         self._start()
 
     def _start(self) -> None:
-        self._world.has_native_index = self._is_native
-        self._engine = _TappedEngine(store := MemoryStore(self._world.disk))
+        self._engine = _TappedEngine(store := MemoryStore(self._world.disk), self._kit)
         store.on_catching_up = self._mark_position
 
     def _mark_position(self) -> None:
@@ -83,7 +86,6 @@ class Node:
         if peer := next((peer for peer in self._peers if peer.inbox), None):
             self._world.note("overtaken", f"{self.name}, by {peer.name}")
             peer.serve(may_be_overtaken=False)
-            self._world.has_native_index = self._is_native
 
     def _pick_fault(self) -> tuple[str, str | None]:
         lot = self._world.random.random()
@@ -101,14 +103,17 @@ class Node:
         fault, store.failing = self._pick_fault()
         store.is_only_cut_off = fault == "connection cut"
         store.meanwhile = self._let_a_peer_serve if may_be_overtaken else None
+        store.calls_before_meanwhile = world.random.choice((0, 0, 1, 2))
         store.uncommitted, store.appended, engine.decided = 0, 0, None
-        world.has_native_index = self._is_native
+        store.seen.clear()
         failure: Exception | None = None
         try:
             outcomes = engine.serve_together([message.requests for message in messages])
         except JournalError as error:
             failure = error
         self._record([r for message in messages for r in message.requests], failure is None)
+        for sight in store.seen:
+            world.note(sight, self.name)
         if fault and store.failing is None:
             world.note(fault, self.name)
         elif failure is not None:
@@ -133,13 +138,11 @@ class Node:
         world, store = self._world, self._engine.store
         world.note("restart", self.name)
         store.failing, store.meanwhile, store.appended = None, None, 0
-        world.has_native_index = self._is_native
         self._engine.close()
         if store.appended:
             world.history.append(Batch(self.name, world.disk.clock, True, True, True, []))
         self._start()
 
     def scan(self, scan: Scan) -> Any:
-        self._world.has_native_index = self._is_native
         self._engine.store.failing = self._engine.store.meanwhile = None
         return self._engine.scan(scan)

@@ -3,7 +3,7 @@
 from effectgate.client import deciding, limiting
 from effectgate.policy import Policy
 from verification.simulator import rules
-from verification.simulator.board import Actor
+from verification.simulator.board import Actor, Board
 
 
 async def decide(actor: Actor) -> None:
@@ -13,7 +13,7 @@ async def decide(actor: Actor) -> None:
         holds.remove(hold)
     if lot < 0.2:
         await process.do(deciding.reject(process, hold.id, by=by))
-    elif lot < 0.5 and hold.twin_of:
+    elif lot < 0.7 and hold.twin_of:
         await process.do(deciding.reuse(process, hold.id, by=by))
     else:
         edit = (
@@ -39,6 +39,7 @@ async def withdraw(actor: Actor) -> None:
     if actor.board.unfinished:
         job = actor.process.world.random.choice(actor.board.unfinished)
         await actor.process.do(deciding.withdraw(actor.process, job.run, job.key))
+        actor.board.promising.append(job)
 
 
 async def look(actor: Actor) -> None:
@@ -50,8 +51,18 @@ async def look(actor: Actor) -> None:
 async def cancel(actor: Actor) -> None:
     run = actor.process.world.random.choice(actor.board.runs)
     await actor.process.do(deciding.cancel(actor.process, run))
-    if len(actor.board.runs) > 1 and run in actor.board.runs:
-        actor.board.runs.remove(run)
+    _leave(actor.board, run)
+
+
+async def close_run(actor: Actor) -> None:
+    run = actor.process.world.random.choice(actor.board.runs[1:] or actor.board.runs)
+    await actor.process.do(deciding.close_run(actor.process, run))
+    _leave(actor.board, run)
+
+
+def _leave(board: Board, run: str) -> None:
+    if len(board.runs) > 1 and run in board.runs:
+        board.runs.remove(run)
 
 
 async def freeze(actor: Actor) -> None:

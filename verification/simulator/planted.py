@@ -4,9 +4,12 @@ from typing import Any, NamedTuple
 
 from effectgate.core import claims, limits, premises, table
 from effectgate.core.commands import Claim
+from effectgate.core.index import OWNER
 from effectgate.core.state import Run, State
 from effectgate.core.table import Anomaly, Kind, Level, Outcome, Phase, Status, Touch
-from effectgate.journal.ledger import Ledger
+from effectgate.journal.checkpoint.index import LayeredIndex
+from effectgate.journal.checkpoint.objects import Objects
+from effectgate.journal.follower import Follower
 from verification.simulator.patching import Patch
 from verification.simulator.store import InjectedError
 
@@ -17,7 +20,8 @@ class Bug(NamedTuple):
     patches: list[Patch]
 
 
-_check_claim, _commit = claims.check, Ledger.commit
+_check_claim, _commit = claims.check, Follower.commit
+_kept_run, _find = Objects._kept_run, LayeredIndex.find
 
 
 def _check_any_token(state: State, claim: Claim) -> Any:
@@ -26,11 +30,15 @@ def _check_any_token(state: State, claim: Claim) -> Any:
     return _check_claim(state, current)
 
 
-def _commit_or_shrug(ledger: Ledger) -> None:
+def _commit_or_shrug(ledger: Follower) -> None:
     try:
         _commit(ledger)
     except InjectedError:
         ledger.reset()
+
+
+def _find_recent_owners_only(index: LayeredIndex, space: int, *name: Any) -> int | None:
+    return index.recent.find(space, *name) if space == OWNER else _find(index, space, *name)
 
 
 BUGS = [
@@ -72,6 +80,16 @@ BUGS = [
     Bug(
         "commit-error-ignored",
         "verdicts are handed out although their commit failed",
-        [(Ledger, "commit", _commit_or_shrug)],
+        [(Follower, "commit", _commit_or_shrug)],
+    ),
+    Bug(
+        "checkpoint-drops-barrier",
+        "a checkpoint leaves out a run tree's undecided holds",
+        [(Objects, "_kept_run", lambda *args: _kept_run(*args)._replace(undecided=[]))],
+    ),
+    Bug(
+        "checkpoint-frees-keys",
+        "business keys are not looked for in the checkpoint",
+        [(LayeredIndex, "find", _find_recent_owners_only)],
     ),
 ]

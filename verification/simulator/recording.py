@@ -7,7 +7,7 @@ from msgspec.json import decode
 
 from effectgate.core import commands as c
 from effectgate.core.table import Code
-from effectgate.engine import alterations, budgets, cells, intents, service
+from effectgate.engine import alterations, archiving, budgets, cells, intents, service
 from effectgate.engine.requests import Notice, Request, Submission
 from effectgate.errors import Misuse
 from effectgate.views import ClaimVerdict, Effect, Hold, Reading, Retraction, Ruled, Verdict
@@ -70,7 +70,7 @@ def _decide(hold: Hold, id: str, answer: Any, by: str, edit: bytes | None, _: ob
 def _read(reading: Reading, key: str, is_prefix: bool, snapshot: int | None) -> Fields:
     found = {key[0] + cell.key: (cell.value_json, cell.version) for cell in reading.cells or ()}
     fields = {"key": key, "is_prefix": is_prefix, "snapshot": snapshot}
-    return fields | {"at": reading.at, "found": found}
+    return fields | {"at": reading.at, "found": None if reading.cells is None else found}
 
 
 def _commit(ruled: Ruled, it: c.Commit, values: list[bytes]) -> Fields:
@@ -121,6 +121,7 @@ _QUERIES: dict[Callable[..., Any], Callable[..., Fields]] = {
         "run": run,
         "running": [(effect.run, effect.key) for effect in running],
     },
+    archiving.close_run: lambda _, run, by: {"run": run},
     service.resolve: lambda _, run, key, outcome, by, result: {
         "name": (run, key),
         "outcome": outcome.name.lower(),
@@ -135,6 +136,7 @@ _QUERIES: dict[Callable[..., Any], Callable[..., Fields]] = {
         "refusal": ruled.reason,
     },
     cells.declare: lambda _, entries, is_only_named: {"entries": entries},
+    cells.reclaim: lambda versions, keep: {},
     cells.retract: _retract,
     alterations.alter: _alter,
     intents.declare_intent: _declare_intent,

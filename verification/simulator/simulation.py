@@ -24,7 +24,7 @@ from verification.simulator.patching import patched, surroundings
 from verification.simulator.processes import Process
 from verification.simulator.world import World
 
-DEFAULT_STEPS = 70
+DEFAULT_STEPS = 60
 Activity = Callable[[Caller], Awaitable[None]]
 # For each family, what agents do and what people do, with weights. Each seed stresses its own mix.
 _FAMILIES: tuple[tuple[dict[Activity, float], dict[Activity, float]], ...] = (
@@ -33,14 +33,23 @@ _FAMILIES: tuple[tuple[dict[Activity, float], dict[Activity, float]], ...] = (
         {overseeing.withdraw: 0.4, overseeing.cancel: 0.25, overseeing.resolve: 1.2},
     ),
     (
-        {Caller.call_on_premises: 2.5, storing.transact: 2.5},
-        {storing.put: 1.5, storing.retract: 1.2, storing.change_tool: 0.5},
+        {Caller.call_on_premises: 2.5, storing.transact: 2, storing.build_on_a_mistake: 1.2},
+        {storing.put: 1.5, storing.retract: 1.2, storing.change_tool: 0.5, storing.reclaim: 0.5},
     ),
     ({Caller.call_under_claim: 2, claiming.declare: 2.5}, {claiming.tend: 2.5}),
     ({Caller.call_to_change: 2.5}, {storing.undo: 2.5}),
-    ({}, {overseeing.freeze: 0.15, overseeing.switch_policy: 0.25, overseeing.look: 0.4}),
+    (
+        {},
+        {
+            overseeing.freeze: 0.15,
+            overseeing.switch_policy: 0.25,
+            overseeing.look: 0.4,
+            overseeing.close_run: 0.2,
+        },
+    ),
 )
-_CHECKPOINT_WORK = None, 6, 15, 15, 40, 40
+# A lone request is about 16 units, so these go from a checkpoint every few commits to none.
+_CHECKPOINT_WORK = 50, 150, 150, 300, 300, 450, 10**5
 
 
 class Result(NamedTuple):
@@ -145,7 +154,7 @@ class _Simulation:
         ]
         node.inbox = [Message(requests, lambda outcome: None)]
         node.serve(may_be_overtaken=False)
-        if self._world.chance(0.125):
+        if self._world.chance(0.1):
             self._world.note("audit", node.name)
             node.scan(Scan(audit.verify, ()))
 

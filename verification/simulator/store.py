@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 from effectgate.errors import JournalError
 from effectgate.journal.catalog import Interrupted
+from effectgate.journal.checkpoint.shelf import FIRST_NUMBER
 from effectgate.journal.records import Row
 
 _PAGE_ROWS = 16
@@ -44,6 +45,8 @@ class MemoryStore:
         self.failing: str | None = None  # the method whose next call fails
         self.is_only_cut_off = False  # so that the engine makes its transaction again
         self.meanwhile: Callable[[], None] | None = None  # another writer, let in between two reads
+        self.calls_before_meanwhile = 0
+        self.seen: dict[str, None] = {}  # what has come of checkpoints, in order
         self.on_catching_up: Callable[[], None] = lambda: None
         self.uncommitted = 0  # writes, including those that were rolled back
         self.appended = 0  # rows
@@ -57,7 +60,10 @@ class MemoryStore:
         return self._own or self._disk.contents
 
     def _let_another_write(self) -> None:
-        if self.meanwhile is not None and not self._has_lock:
+        if self.meanwhile is None or self._has_lock:
+            return
+        self.calls_before_meanwhile -= 1
+        if self.calls_before_meanwhile < 0:
             meanwhile, self.meanwhile = self.meanwhile, None
             meanwhile()
 
@@ -148,13 +154,17 @@ class MemoryStore:
     def blobs(self, first: int, count: int) -> list[tuple[int, bytes]]:
         self._let_another_write()
         blobs = self._reach("blobs").blobs
-        return sorted(blob for blob in blobs.items() if first <= blob[0] < first + count)
+        found = [(n, blobs[n]) for n in range(first, first + count) if n in blobs]
+        if first >= FIRST_NUMBER:
+            self.seen["state loaded" if len(found) == count else "blob superseded"] = None
+        return found
 
     def blob_numbers(self, first: int, limit: int) -> list[int]:
         return sorted(n for n in self._reach("blob_numbers").blobs if n >= first)[:limit]
 
     def put_blobs(self, blobs: Iterable[tuple[int, bytes]]) -> None:
         self._write("put_blobs").blobs.update([(number, bytes(data)) for number, data in blobs])
+        self.seen["checkpoint"] = None
 
     def delete_blobs(self, numbers: Iterable[int]) -> None:
         blobs = self._write("delete_blobs").blobs

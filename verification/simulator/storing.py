@@ -11,37 +11,51 @@ from effectgate.engine import alterations, cells
 from effectgate.views import Cell, Permit
 from verification.simulator.board import CELLS, Actor
 
-_LEVELS: tuple[LevelName, ...] = "L0", "L1", "L1", "L2", "L3", "L4", "L4"
-_STRATEGIES: tuple[Strategy, ...] = "serializable", "serializable", "snapshot", "lease"
+_LEVELS: tuple[LevelName, ...] = "L0", "L1", "L2", "L3", "L4", "L4", "L4"
+_STRATEGIES: tuple[Strategy, ...] = "serializable", "snapshot", "lease"
 
 
 def read(work: Work, key: str) -> Steps[list[Cell]]:
     return (yield from work.read_all(key)) if key.endswith("/") else [(yield from work.read(key))]
 
 
-async def transact(actor: Actor) -> None:
+async def _transact(actor: Actor, work: Work, reads: list[str], writes: list[str]) -> None:
     process, world = actor.process, actor.process.world
-    random = world.random
-    work = Work(process, random.choice(_LEVELS), random.choice(_STRATEGIES))
     try:
-        sources = []
-        for key in random.sample((*CELLS, "x/"), random.choice((1, 2))):
-            found = await process.do(read(work, key))
-            sources += [cell.txn for cell in found if cell.txn]
-        if world.chance(0.5):
+        for key in reads:
+            await process.do(read(work, key))
+        if plans_with_tool := world.chance(0.4):
             await process.do(work.tool("ship"))
-        for key in random.sample(CELLS, random.choice((1, 1, 2))):
-            work.write(key, b"" if world.chance(0.1) else b"%d" % random.randrange(1000))
-        await process.sleep(random.random() ** 2 * 2)
-        if world.chance(0.2):
-            await random.choice((change_tool, change_tool, retract))(actor)
+        for key in writes:
+            work.write(key, b"" if world.chance(0.15) else b"%d" % world.random.randrange(1000))
+        await process.sleep(world.random.random() ** 2 * 2)
+        if plans_with_tool and world.chance(0.5):
+            await change_tool(actor)
         actor.board.txns.append(cells.txn_name(work.number))
         await process.do(work.commit())
-        if sources and world.chance(0.25):
-            await process.do(sharing.retract(process, sources[0]))
-            await transact(actor)  # which may read what survived
     finally:
         work.abandon()
+
+
+async def transact(actor: Actor) -> None:
+    random = actor.process.world.random
+    work = Work(actor.process, random.choice(_LEVELS), random.choice(_STRATEGIES))
+    reads = random.sample((*CELLS, "x/"), random.choice((1, 2)))
+    await _transact(actor, work, reads, random.sample(CELLS, random.choice((1, 1, 2))))
+
+
+async def build_on_a_mistake(actor: Actor) -> None:
+    """Derive a value from one that is then retracted, and go on from what was derived."""
+    process, random = actor.process, actor.process.world.random
+    wrong, derived = random.sample(CELLS, 2)
+    mistake = await process.do(sharing.put(process, wrong, 0))
+    await _transact(actor, Work(process, random.choice(("L1", "L1", "L4"))), [wrong], [derived])
+    await process.do(sharing.retract(process, mistake))
+    await _transact(actor, Work(process, random.choice(_LEVELS[1:])), [derived], [wrong])
+
+
+async def reclaim(actor: Actor) -> None:
+    await actor.process.do(sharing.reclaim(actor.process, keep=0))
 
 
 async def put(actor: Actor) -> None:

@@ -22,7 +22,6 @@ class World:
         self.history: list[Entry] = []
         self.requests = 0
         self.hostility = 0.0  # scales the chance of every fault
-        self.has_native_index = False  # for the engine that is running
         self._agenda: list[tuple[float, int, Action]] = []
         self._order = count()
 

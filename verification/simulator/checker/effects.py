@@ -51,6 +51,7 @@ class Effect:
     behind: list["Effect"] = field(default_factory=list)  # the holds that stopped it
     perhaps_behind: list["Effect"] = field(default_factory=list)
     premises: dict[str, Premise] = field(default_factory=dict)
+    was_outdated: bool = False  # when last looked at, and so for good
 
     def __repr__(self) -> str:
         return f"{self.run}:{self.key} ({self.status})"
@@ -74,7 +75,9 @@ class Effects:
         self.cleared: set[tuple[Name, int]] = set()  # a person said that these were not used
 
     def is_outdated(self, effect: Effect) -> bool:
-        return bool(effect.premises) and self._memory.have_failed(effect.premises.values())
+        if effect.premises and not effect.was_outdated:
+            effect.was_outdated = self._memory.have_failed(effect.premises.values())
+        return effect.was_outdated
 
     def has_approval(self, effect: Effect) -> bool:
         return effect.is_approved and self.runs.now < effect.expires
@@ -130,6 +133,11 @@ class Effects:
     def on_configure(self, policy: str) -> None:
         self.policy = policy
 
+    def on_reclaim(self) -> None:
+        for effect in self.by_name.values():
+            self.is_outdated(effect)  # while the history still tells
+        self._memory.reclaim()
+
     def on_report(self, name: Name, permit: int, outcome: str, result: bytes, ok: bool) -> None:
         effect = self.by_name.get(name)
         if effect is None or effect.permits != permit:
@@ -173,6 +181,13 @@ class Effects:
             if effect.status == "running" and run in self.runs.lineage(effect.run)
         ]
         require(sorted(running) == sorted(due), "fence", "{} still run, not {}", due, running)
+
+    def on_close_run(self, run: str) -> None:
+        for effect in self.by_name.values():
+            is_open = run in self.runs.lineage(effect.run) and self.is_surely_unended(effect)
+            require(not is_open, DURABLE, "run {} was closed over {}", run, effect)
+        self.runs.reach("run closed")
+        self.runs.cancelled.add(run)
 
     def on_decide(
         self, hold: str, answer: str, by: str, edit: Args | None, state: str, twin_of: Name | None

@@ -8,7 +8,7 @@ from verification.simulator.checker.promises import DURABLE, require
 from verification.simulator.checker.runs import Runs
 from verification.simulator.history import Premise
 
-_TOOLS = "1"  # how the key of a tool's schema begins
+_CELLS, _TOOLS = "01"  # how the keys of cells and of tools' schemas begin
 
 
 @dataclass(slots=True, eq=False)
@@ -37,6 +37,9 @@ class Memory:
         self.txns: dict[int, Txn] = {}
         self._read_at: dict[Premise, int] = {}  # the moment of each read that was answered
         self._snapshots: dict[int, int] = {}
+        self._retracted: set[int] = set()
+        self._has_reclaimed = False
+        self._forgotten = 0  # the moment of the last deletion that was reclaimed
         self._leases: list[tuple[int, str]] = []
 
     def _covered(self, key: str, is_prefix: bool) -> list[str]:
@@ -52,8 +55,11 @@ class Memory:
         return key in self._writes and self._writes[key][-1].moment > moment
 
     def _has_changed(self, read: Premise) -> bool:
-        moment = self._read_at[read]
-        return any(self._is_written_since(key, moment) for key in self._covered(read[0], read[2]))
+        (name, _, is_prefix), moment = read, self._read_at[read]
+        may_have_come_and_gone = name.startswith(_CELLS) and (is_prefix or name not in self._writes)
+        if may_have_come_and_gone and self._forgotten > moment:
+            return True
+        return any(self._is_written_since(key, moment) for key in self._covered(name, is_prefix))
 
     def _sources(self, reads: Iterable[Premise]) -> list[Txn]:
         return [
@@ -82,15 +88,17 @@ class Memory:
 
     def on_read_cells(
         self, key: str, is_prefix: bool, snapshot: int | None, at: int,
-        found: dict[str, tuple[bytes | None, int]],
+        found: dict[str, tuple[bytes | None, int]] | None,
     ) -> None:  # fmt: skip
+        if found is None:
+            require(self._has_reclaimed, DURABLE, "snapshot {} is gone", snapshot)
+            return
         moment = self._moment if snapshot is None else self._snapshots[snapshot]
         self._snapshots.setdefault(at, moment)
         due = {each: self._as_of(each, moment).value for each in self._covered(key, is_prefix)}
         due = {each: value for each, value in due.items() if value is not None}
         given = {each: value for each, (value, _) in found.items() if value is not None}
-        was_retracted = any(txn.is_retracted for txn in self.txns.values())
-        promise = "retraction_rolls_back" if was_retracted else DURABLE
+        promise = "retraction_rolls_back" if self._retracted else DURABLE
         require(given == due, promise, "a read gave {}, where {} was written", given, due)
         version = found[key][1] if given and not is_prefix else at
         self._read_at.setdefault((key, version, is_prefix), moment)
@@ -117,7 +125,10 @@ class Memory:
                 key for key in writes if self._is_written_since(key, self._snapshots[snapshot])
             ]
         if refusal is not None:
-            require(stale or refusal != "stale", DURABLE, "{} is stale, with nothing changed", txn)
+            has_cause = stale or (snapshot is not None and self._has_reclaimed)
+            require(
+                has_cause or refusal != "stale", DURABLE, "{} is stale, with nothing changed", txn
+            )
             return
         sources = self._sources(reads)
         is_tainted = any(source.is_tainted for source in sources)
@@ -132,14 +143,24 @@ class Memory:
         if holder is not None:
             self._runs.on_finish(holder, clean=True)
 
+    def reclaim(self) -> None:
+        """Keep each key's last write alone. No transaction so far can be retracted."""
+        self._runs.reach("history reclaimed")
+        self._has_reclaimed = True
+        self.txns.clear()
+        for key, writes in list(self._writes.items()):
+            del writes[:-1]
+            if writes[0].value is None and key.startswith(_CELLS):
+                self._forgotten = max(self._forgotten, self._writes.pop(key)[0].moment)
+
     def on_declare(self, entries: dict[str, bytes]) -> None:
         for key, value in entries.items():
             if self._as_of(key, self._moment).value != value:
                 self._write(Txn(0, ()), {key: value})
 
     def on_retract(self, txn: int, gone: list[int]) -> None:
-        require(txn in self.txns, DURABLE, "{} was retracted, and never committed", txn)
-        if (root := self.txns[txn]).is_retracted:
+        if (root := self.txns.get(txn)) is None or root.is_retracted:
+            require(txn in self._retracted, DURABLE, "{} was retracted, and never committed", txn)
             return
         reached, due = {root}, []
         for id, each in self.txns.items():  # in the order of their commits
@@ -150,6 +171,7 @@ class Memory:
                     each.is_retracted = True
                     due.append(id)
         require(gone == due, "no_causal_cascade", "{} were retracted, not {}", gone, due)
+        self._retracted.update(due)
         self._runs.reach("retraction cascaded" if len(due) > 1 else "retraction")
         self._moment += 1
         for writes in self._writes.values():

@@ -109,8 +109,9 @@ class Submits:
             case "over_limit":
                 has_cause = not self._limits.fits(self._effect_of(call))
             case "stale":
-                premises = [*call.premises, *(known.premises.values() if known else ())]
-                has_cause = self._memory.have_failed(premises)
+                has_cause = self._memory.have_failed(call.premises) or (
+                    known is not None and self._effects.is_outdated(known)
+                )
             case "rejected" | "withdrawn" | "expired":
                 has_cause = False  # it would be known as refused
             case _:
