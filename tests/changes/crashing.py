@@ -6,12 +6,13 @@ import sys
 from itertools import count
 
 from effectgate import Gate, RolledBack
-from effectgate.journal.sqlite import SqliteStore
 
 _CHANGING = {
     os.mkdir, os.rmdir, os.unlink, os.replace, os.rename, os.symlink, os.link, os.fchmod, os.chmod,
     os.fsync, os.write,
 }  # fmt: skip
+
+_COMMITS = "SqliteStore.commit", "PostgresStore.commit"
 
 
 def work(folder, action, change, dies_at):
@@ -22,7 +23,7 @@ def work(folder, action, change, dies_at):
             is_point = function in _CHANGING or function.__name__ in ("write", "flush")
             is_point |= function is os.open and frame.f_code.co_name == "_create"
         else:
-            is_point = event == "return" and frame.f_code is SqliteStore.commit.__code__
+            is_point = event == "return" and frame.f_code.co_qualname in _COMMITS
         if is_point and next(points) == dies_at:
             os.kill(os.getpid(), signal.SIGKILL)
 

@@ -1,13 +1,17 @@
 """Looks at a journal as a file."""
 
+import os
 import sqlite3
 from contextlib import closing
 
 from api.support import ASK_REFUNDS, perform
 from effectgate import Policy
+from postgres import switch
 
 
 def sql(path, statement, *parameters):
+    if switch.VARIABLE in os.environ:
+        return switch.sql(path, statement, parameters)
     with closing(sqlite3.connect(path, isolation_level=None, timeout=60)) as connection:
         return connection.execute(statement, parameters).fetchall()
 

@@ -19,7 +19,7 @@ def _file(context: click.Context, parameter: click.Parameter, url: str) -> str:
     if is_sidecar(url) or not is_store(url):
         raise InvalidValue(
             f"`{context.command_path}` works on the gate's file, never through a sidecar."
-            f" Give --gate the file's path or a postgresql:// URL, not {shown(url)!r}."
+            " Give --gate the file's path or a postgresql:// URL."
         )
     return url
 

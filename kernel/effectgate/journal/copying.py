@@ -50,7 +50,6 @@ _Piece = _Namespace | _Rows | _Blobs | TokenRow | _Key
 
 def copy_gate(source: str, destination: str, *, move: bool = False) -> Copied:
     """The source as of one moment. With `move`, it is first closed to writes for good."""
-    check_store(source)
     check_store(destination)
     with ExitStack() as stack:
         origin = open_store(source, None, create=False)

@@ -173,7 +173,9 @@ class Session:
         self._has_written = True
         self._queued.append(statement)
         self._queued_bytes += size + 1024
-        if self._queued_bytes > _MAX_QUEUED_BYTES:
+        # A long checkpoint shows in this way that it has not stalled.
+        is_quiet = time.monotonic() - self.wire.last_run > STALL_SECONDS / 5
+        if self._queued_bytes > _MAX_QUEUED_BYTES or is_quiet:
             self.wire.run(self._take_queued())
 
     def _take_queued(self) -> list[Statement]:

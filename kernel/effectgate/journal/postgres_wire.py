@@ -7,6 +7,7 @@ would wait without end for a server that has fallen silent.
 import itertools
 import select
 import struct
+import time
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -88,6 +89,7 @@ class Wire:
         self._poller = select.poll()
         self._names: dict[str, bytes] = {}
         self._serial = itertools.count()
+        self.last_run = time.monotonic()
 
     def close(self) -> None:
         self._connection.close()
@@ -99,6 +101,8 @@ class Wire:
             return self._receive(preparing, None if is_slow else ANSWER_SECONDS * 1000)
         except psycopg.OperationalError as error:
             raise Interrupted(_one_line(error)) from None
+        finally:
+            self.last_run = time.monotonic()
 
     def _send(self, statements: Sequence[Statement]) -> list[tuple[str, bytes] | None]:
         """For each result to come, the statement that it prepares, if it does."""

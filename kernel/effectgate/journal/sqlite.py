@@ -166,6 +166,9 @@ class SqliteStore:
         db, self._db = self._db, None
         pinned, self._pinned = self._pinned, None
         if db is not None:
+            # While an exception holds a failed statement, closing alone would keep the lock.
+            with suppress(sqlite3.Error):
+                db.conn.rollback()
             db.close() if pinned is None else pinning.unpin(pinned, db.close)
 
     @property

@@ -104,6 +104,7 @@ def is_store(url: str | os.PathLike[str]) -> bool:
 
 
 def check_store(url: str | os.PathLike[str]) -> None:
+    """The message does not quote the address, which may hold a password in any form."""
     if not is_store(url):
         raise InvalidValue("A journal is the path of a SQLite file, or a postgresql:// URL.")
 
@@ -136,6 +137,7 @@ def persistently(transaction: Callable[[], T], reset: Callable[[], object]) -> T
 
 def open_store(url: str | os.PathLike[str], namespace: str | None, *, create: bool) -> Store:
     """With no namespace it has no rows, and serves as the gate's catalog."""
+    check_store(url)
     if is_postgres(url):
         return postgres_store(os.fspath(url)).open(namespace, create=create)
     return SqliteStore(url, namespace, create=create)
