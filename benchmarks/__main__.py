@@ -35,6 +35,7 @@ BENCHMARKS = {
     "changes": "changes:proposing",
     "changes-scale": "changes:at_scale",
     "inbox": "inbox:opening",
+    "bounded": "bounded:at_scale",
     "confine": "confine:added_time",
 }
 PROGRAM = click.Path(exists=True, dir_okay=False, executable=True, resolve_path=True)

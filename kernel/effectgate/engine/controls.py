@@ -17,7 +17,7 @@ from effectgate.journal.records import pack, unpack_values, value_digest
 
 CONTROLS = "4"  # beside the spaces of core.cells
 FROZEN, UNFROZEN = CONTROLS + "frozen", CONTROLS + "unfrozen"
-_BALLOTS = CONTROLS + "ballot/"
+BALLOTS = CONTROLS + "ballot/"
 FROZEN_CHARGES = (c.Charge("frozen", Gauge.FROZEN, per_run=False),)
 
 
@@ -64,7 +64,7 @@ def freeze_order(book: Book) -> Order | None:
 
 
 def ballot_key(slot: int, hold: int) -> str:
-    return f"{_BALLOTS}{slot}/{hold}"
+    return f"{BALLOTS}{slot}/{hold}"
 
 
 def read_ballot(value: bytes | None) -> Ballot | None:
@@ -96,8 +96,8 @@ def vote_in(record: Record) -> Vote | None:
     commit = record.command
     if not isinstance(commit, c.Commit) or commit.txn >= 0 or record.verdict.code is not Code.OK:
         return None
-    if record.erased_by or not commit.writes or not commit.writes[0][0].startswith(_BALLOTS):
+    if record.erased_by or not commit.writes or not commit.writes[0][0].startswith(BALLOTS):
         return None
-    slot, hold = commit.writes[0][0].removeprefix(_BALLOTS).split("/")
+    slot, hold = commit.writes[0][0].removeprefix(BALLOTS).split("/")
     cast = read_ballot(unpack_values(record.value)[0])
     return Vote(int(slot), int(hold), cast.people[-1], cast) if cast else None

@@ -10,7 +10,10 @@ from effectgate.engine import controls, describe
 from effectgate.engine.book import Book
 from effectgate.errors import NotFound
 from effectgate.journal.ledger import Record
+from effectgate.journal.records import pack, split
 from effectgate.views import Event, Timeline
+
+_MAX_SOUGHT = 100  # past this many names, it is quicker to read every record
 
 
 def timeline(book: Book, run: str) -> Timeline:
@@ -20,7 +23,7 @@ def timeline(book: Book, run: str) -> Timeline:
     attempts: dict[int, str] = {}
     events: list[Event] = []
     slots = set()
-    for record in _records(book, book.state.runs[run]):
+    for record in _records(book, book.state.runs[run], runs):
         command = record.command
         if (vote := _vote(book, record)) and vote.run in runs:
             events.append(vote)
@@ -44,11 +47,21 @@ def timeline(book: Book, run: str) -> Timeline:
     return Timeline(describe.run_status(book.state.runs[run]), events, effects)
 
 
-def _records(book: Book, run: Run) -> Iterator[Record]:
+def _records(book: Book, run: Run, runs: set[str]) -> Iterator[Record]:
+    """Those whose bytes name one of the runs, one of their attempts or a ballot."""
     # Only a tree that is over has records in the archives.
     book.reads_archives = book.state.runs_by_number[run.tree.root].cancelled
-    for row, _ in book.stored_rows(book.state.record):
-        yield from map(book.record, range(row.first, row.first + row.size))
+    names = [*map(pack, runs), controls.BALLOTS.encode()]
+
+    def is_named(packed: bytes) -> bool:
+        return len(names) > _MAX_SOUGHT or any(map(packed.__contains__, names))
+
+    for row, _ in book.stored_rows(book.state.record, book.base.objects.since(run)):
+        for number, raw in enumerate(split(row.commands) if is_named(row.commands) else ()):
+            if is_named(bytes(raw)):
+                yield (record := book.record(row.first + number))
+                if isinstance(record.command, c.Begin) and record.command.run in runs:
+                    names.append(pack(record.command.attempt))
 
 
 def _vote(book: Book, record: Record) -> Event | None:

@@ -70,10 +70,10 @@ class Base:
         recent = self._kit(counts.effects, counts.runs)
         index = LayeredIndex(recent, self._names, shelf, counts.runs, manifest.busy_pages)
         state = State(index if manifest.record else recent)
+        state.record = manifest.record
         objects = Objects(state, index, shelf, counts)
         self._resident_bytes = 0
         if manifest.record:
-            state.record = manifest.record
             resident.restore_open(state, packed := shelf.join(*manifest.open))
             self._resident_bytes = len(packed) + manifest.family_bytes
             if is_in_step:
@@ -83,22 +83,22 @@ class Base:
         shelf.next, shelf.checksum = manifest.next_blob, manifest.checksum
         self._names.turn_to(manifest.trie, recent)
         self.manifest, self.state, self.recent = manifest, state, recent
-        self._index, self._objects = index, objects
+        self._index, self.objects = index, objects
 
     @property
     def loads(self) -> int:
-        return len(self._objects.looked_up)
+        return len(self.objects.looked_up)
 
     @property
     def rewritten_bytes(self) -> int:
         """About what a checkpoint would write even if little had happened."""
-        return self._resident_bytes + self._objects.large_bytes
+        return self._resident_bytes + self.objects.large_bytes
 
     def advance(self, head: bytes) -> Manifest:
         """Write the state as it is now, and rest on that."""
         shelf, state, last = self.shelf, self.state, self.manifest
         open_work, families = resident.pack_open(state), resident.pack_families(state)
-        counts, busy_pages = self._objects.shelve(), tuple(self._index.shelve())
+        counts, busy_pages = self.objects.shelve(), tuple(self._index.shelve())
         trie = self._names.extended(self.recent.packed_names())
         whole = shelf.put_large(open_work), shelf.put_large(families)
         for first, count in last.open, last.families:

@@ -55,6 +55,7 @@ class _Run(NamedTuple):
     waiting: list[int]
     undecided: list[int]  # a root's
     edited_at: list[tuple[str, int]]
+    since: int  # no earlier record is about it
 
 
 class _Detail(NamedTuple):
@@ -106,11 +107,12 @@ class Objects:
     """Makes a state's collections load from a checkpoint, and writes back what has changed."""
 
     def __init__(self, state: State, index: LayeredIndex, shelf: Shelf, counts: Counts) -> None:
+        self._record = state.record
         self._state, self._index, self._shelf, self._counts = state, index, shelf, counts
         self.looked_up: dict[Name, tuple[int, bytes] | None] = {}  # each with its blob
         self.large_bytes = 0  # of those that make a checkpoint slow
         self._runs: dict[int, Run] = {}
-        self._children: dict[int, list[int]] = {}
+        self._kept_runs: dict[int, _Run] = {}
         self._chunks: dict[int, list[HoldChange]] = {}
         loaders: dict[int, tuple[str, Callable[[Any], object]]] = {
             kinds.RUN: ("runs", self._load_run_id),
@@ -158,10 +160,13 @@ class Objects:
         tree = parent.tree if parent else Tree(number, set(kept.undecided))
         children = cast(Any, Numbered(len(kept.children), lambda at: self._run(kept.children[at])))
         run = Run(kept.id, number, parent, tree, kept.cancelled, kept.closed, children)
-        run.waiting, self._children[number] = set(kept.waiting), kept.children
+        run.waiting, self._kept_runs[number] = set(kept.waiting), kept
         self._runs[number] = state.runs[kept.id] = run
         state.edited_at.update(((kept.id, key), record) for key, record in kept.edited_at)
         mark(state, run)
+
+    def since(self, run: Run) -> int:
+        return kept.since if (kept := self._kept_runs.get(run.number)) else self._record
 
     def _hold_change(self, at: int) -> HoldChange:
         if (chunk := at // CHUNK_ITEMS) not in self._chunks:
@@ -261,10 +266,14 @@ class Objects:
 
     def _kept_run(self, run: Run, edits: list[tuple[str, int]]) -> _Run:
         added = run.children.added if isinstance(run.children, Numbered) else run.children
-        children = self._children.get(run.number, []) + [child.number for child in added]
+        kept = self._kept_runs.get(run.number)
+        children = (kept.children if kept else []) + [child.number for child in added]
         undecided = [] if run.parent else sorted(run.tree.undecided)
         above, waiting = run.parent.number if run.parent else None, sorted(run.waiting)
-        return _Run(run.id, above, run.cancelled, run.closed, children, waiting, undecided, edits)
+        return _Run(
+            run.id, above, run.cancelled, run.closed, children, waiting, undecided, edits,
+            self.since(run),
+        )  # fmt: skip
 
     def _packed_account(self, name: Name, account: Account) -> bytes:
         entries = [*account.entries.items()]
