@@ -77,6 +77,7 @@ def test_a_mistyped_path_never_becomes_a_gate(desk, tmp_path, name):
     arguments = [each for each in COMMANDS[name].params if isinstance(each, click.Argument)]
     ids = ["x" for each in arguments if each.name != "file"]  # a file stands in for the gate
     ids += ["--cursor", str(tmp_path / "typo.cursor")] if name == "webhook" else []
+    ids += [str(tmp_path / "typo.archive"), "--before", "0s"] if name == "archive" else []
     words = [*name.split(), *ids, "--gate", str(tmp_path / "typo.db"), "--namespace", "default"]
     assert "There is no gate at" in json.loads(desk.error(*words, "--json"))["message"]
     assert not list(tmp_path.glob("typo*"))

@@ -306,7 +306,7 @@ def test_a_batch_in_one_namespace_does_not_touch_another(stubs, name):
     outsider = stubs(AGENT if name == "egress" else ADMIN, namespace="b")
     request = REQUESTS[name][1](owner)
     before = owner("Verify")
-    naming = "decide", "resolve", "lookup_hold", "timeline", "retract", "grant"
+    naming = "decide", "resolve", "lookup_hold", "timeline", "retract", "grant", "close_run"
     if name in (*naming, "end_intent", "intent_status"):
         with pytest.raises(LookupError):
             _batch(stubs, outsider, request)

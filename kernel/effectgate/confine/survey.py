@@ -10,6 +10,7 @@ from pathlib import Path
 from effectgate.confine.view import Access, View, real
 from effectgate.engine import secret_key
 from effectgate.errors import JournalError, PolicyError
+from effectgate.journal.archives import ARCHIVE_ID
 from effectgate.journal.postgres_url import is_postgres, shown
 from effectgate.journal.sqlite import APPLICATION_ID, KEY_SUFFIX
 from effectgate.policy import Policy
@@ -108,7 +109,7 @@ def _is_journal(path: str, head: bytes) -> bool:
     if not any(mark):
         with suppress(FileNotFoundError):  # a new journal has its header in the log only
             return _MARK in _head(f"{path}-wal", _FIRST_COMMIT_BYTES)
-    return mark == _MARK
+    return mark in (_MARK, ARCHIVE_ID.to_bytes(4))
 
 
 def _is_policy(path: str) -> bool:

@@ -15,7 +15,9 @@ from effectgate.journal.records import FORMAT_VERSION, Row, pack
 from effectgate.journal.store import Store
 
 Stored = tuple[Row, bytes]  # with its packed values
+ARCHIVE_ID = int.from_bytes(b"EfGa")
 _SCHEMA = f"""
+    pragma application_id = {ARCHIVE_ID};
     pragma user_version = {FORMAT_VERSION};
     create table archive (first integer primary key, time integer not null, commands blob not null,
         verdicts blob not null, hash blob not null, vals blob not null) strict;
