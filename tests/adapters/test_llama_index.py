@@ -2,7 +2,6 @@ import asyncio
 import functools
 import itertools
 import json
-import os
 import subprocess
 import sys
 import threading
@@ -27,6 +26,7 @@ from workflows.context import PickleSerializer
 from workflows.errors import WorkflowCancelledByUser, WorkflowTimeoutError
 
 from api.conftest import served  # noqa: F401
+from api.support import importing
 from effectgate import Forbidden, Gate, GateError, Misuse, NoRun, Policy, Refused
 from effectgate_adapters.llama_index import Decision, Question, guard
 from effectgate_conformance.probes.frameworks.llama_index import ScriptedModel
@@ -367,7 +367,7 @@ async def test_a_context_is_restored_in_another_process(gate, tmp_path):
         gate.approve(each.hold_id, by="dana")
     child = subprocess.run(
         [sys.executable, "-c", ELSEWHERE, tmp_path / "gate.db"],
-        env={**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])},
+        env=importing(Path(__file__).parents[1]),
         input=saved, stdout=subprocess.PIPE, text=True, check=True, timeout=120,
     )  # fmt: skip
     assert (landed, json.loads(child.stdout)) == ([], list(range(6)))

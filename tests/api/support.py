@@ -100,6 +100,12 @@ def perform(gate, outside, run, key, tool="mail", args=None, **options):
     return verdict
 
 
+def importing(folder):
+    """The environment of a subprocess that imports from this folder too."""
+    paths = filter(None, [str(folder), os.environ.get("PYTHONPATH")])
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(paths)}
+
+
 def eventually(look):
     """The first true answer of `look`."""
     deadline = time.monotonic() + LONG

@@ -3,6 +3,7 @@
 import shutil
 import signal
 from itertools import count
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,7 @@ from api.changes_support import everything, put, step, tree
 from api.support import ALLOW, exit_code
 from changes import crashing
 from effectgate import Gate, Policy
+from postgres import switch
 
 STEPS = [
     put("config/timeout", 30),
@@ -37,6 +39,7 @@ class Scene:
 
     def crash(self, start, action, point):
         folder = shutil.copytree(start, next(self._copies), symlinks=True)
+        switch.detach(Path(folder, "gate.db"))
         code = exit_code(self._spawn(crashing.work, folder, action, self.change, point))
         assert code in (0, -signal.SIGKILL)
         return folder, code != 0

@@ -1,11 +1,10 @@
 import json
-import sqlite3
-from contextlib import closing
 from decimal import Decimal
 
 import pytest
 
 from effectgate import Gate
+from journal.support import sql
 
 UNSEEN = "\x1b[2J\r\n\x00\x7f\x9b\u202e\u2066\u200b\u2028\u00a0\u3164\ufe0f\U000e0041"
 
@@ -110,8 +109,7 @@ def test_verify_names_the_first_bad_record(desk, change):
     first_bad = desk.gate.verify().records
     desk.hold({"amount": 900}, run="a")
     desk.hold({"amount": 900}, run="b")
-    with closing(sqlite3.connect(desk.path)) as db, db:
-        db.execute(f"update journal set {change} where id >= ?", [first_bad])
+    sql(desk.path, f"update journal set {change} where id >= ?", first_bad)
     error = json.loads(desk.error("audit", "verify", "--json"))
     assert error["error"] == "JournalDamaged"
     assert f"record {first_bad} " in error["message"]

@@ -5,6 +5,7 @@ import pytest
 from conformance.samples import BEGIN, released, submit
 from effectgate import Gate, InvalidValue, JournalDamaged, Misuse
 from effectgate.journal import machine
+from effectgate.journal.postgres import PostgresStore
 from effectgate.journal.sqlite import SqliteStore
 from effectgate.scratch import Scratch, paths
 
@@ -47,7 +48,8 @@ def test_the_path_asked_for_is_the_one_that_runs(monkeypatch, path, switch):
 
 
 def test_a_row_that_never_reached_the_disk_is_noticed(scratch, monkeypatch):
-    monkeypatch.setattr(SqliteStore, "append", lambda *_: None)
+    for store in SqliteStore, PostgresStore:
+        monkeypatch.setattr(store, "append", lambda *_: None)
     with pytest.raises(JournalDamaged, match="did not come back"):
         scratch.answer([at_once()])
 

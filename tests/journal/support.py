@@ -1,6 +1,5 @@
 """Looks at a journal as a file."""
 
-import os
 import sqlite3
 from contextlib import closing
 
@@ -10,7 +9,7 @@ from postgres import switch
 
 
 def sql(path, statement, *parameters):
-    if switch.VARIABLE in os.environ:
+    if switch.is_in_postgres(path):
         return switch.sql(path, statement, parameters)
     with closing(sqlite3.connect(path, isolation_level=None, timeout=60)) as connection:
         return connection.execute(statement, parameters).fetchall()

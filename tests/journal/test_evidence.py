@@ -77,7 +77,7 @@ def test_journal_that_has_only_grown_passes_its_head(story, signed):
 
 def test_truncation_is_caught_by_a_head(story, signed):
     sql(story, "delete from journal where id >= 9")
-    story.with_name("gate.db-highwater").unlink()
+    story.with_name("gate.db-highwater").unlink(missing_ok=True)
     audit("verify", "--gate", story)
     assert "record 9 is missing" in audit("verify", "--gate", story, *signed, status=1)
 
@@ -338,7 +338,7 @@ def test_every_view_copes_with_an_erasure(story):
 def test_value_that_is_merely_missing_is_damage(story, claim):
     erase(story)
     [(erasure,)] = sql(story, "select max(id) from journal")
-    [(row,)] = sql(story, "select id from journal where instr(vals, cast('\"cy\"' as blob))")
+    [(row,)] = sql(story, "select id from journal where instr(vals, ?)", b'"cy"')
     value = {"blank": b"", "erasure": erasure, "itself": row}.get(claim, claim)
     sql(story, "update journal set vals = ? where id = ?", records.pack([value]), row)
     assert f"record {row} " in audit("verify", "--gate", story, status=1)

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -19,6 +18,7 @@ from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
+from api.support import importing
 from effectgate import Gate, Misuse, Policy, Stale
 from effectgate.sidecar.server import Server
 from effectgate.sidecar.tokens import TokenStore
@@ -110,7 +110,7 @@ def test_refund_approved_on_an_order_that_changes_is_refused_in_another_process(
                         jobs.append((url, roles[0], str(folder), shape))
                         expected.append(f"{CHANGED} (version {version}, now" * is_changed)
         command = [sys.executable, "-m", "langgraph_adapter.shop", json.dumps(jobs)]
-        environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parent.parent)}
+        environment = importing(Path(__file__).parent.parent)
         said = subprocess.check_output(command, env=environment, text=True).splitlines()
     for (_, _, folder, _), refusal, line in zip(jobs, expected, said, strict=True):
         assert (refusal or "refunded") in line

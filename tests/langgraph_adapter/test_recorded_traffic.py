@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from api.support import importing
 from effectgate import Gate
 from langgraph_adapter.airline import PHASES, load, read_lines, recorded_writes
 
@@ -20,7 +21,7 @@ def replay(data_dir, tmp_path):
         recording = data_dir / "tau-airline.jsonl"
         command = [sys.executable, "-m", "langgraph_adapter.airline", recording, tmp_path]
         path = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
-        subprocess.run([*command, str(kills)], check=True, env={**os.environ, "PYTHONPATH": path})
+        subprocess.run([*command, str(kills)], check=True, env=importing(path))
         runs = load(recording)
         replies = {run: [call["reply"] for call in calls] for run, calls in runs.items()}
         assert len(runs) == 100

@@ -13,13 +13,27 @@ VARIABLE = "TESTS_POSTGRES_URL"
 
 
 def sqlite_only():
-    """Files and test functions, as pytest names them."""
+    """Files and tests, as pytest names them."""
     lines = (HERE / "sqlite_only.txt").read_text().splitlines()
     return {line for line in lines if line and not line.startswith("#")}
 
 
+def is_in_postgres(path):
+    return VARIABLE in os.environ and Path(path).read_bytes().startswith(b"in_postgres_")
+
+
+def detach(path):
+    """Give a journal's copied file a schema of its own."""
+    from effectgate.journal.copying import copy_gate
+
+    if is_in_postgres(path):
+        old, new = path.read_text(), f"in_postgres_{os.urandom(8).hex()}"
+        copy_gate(*(f"{os.environ[VARIABLE]}&schema={each}" for each in (old, new)))
+        path.write_text(new)
+
+
 def sql(path, statement, parameters):
-    """A statement that was written for a SQLite journal's first namespace."""
+    """A statement that was written for the first namespace of a SQLite journal."""
     import psycopg
 
     schema = Path(path).read_text()
@@ -27,16 +41,22 @@ def sql(path, statement, parameters):
         connection.execute(
             "alter table journal alter namespace set default 0;"
             "create temporary view journal as select first as id, time, hash, commands, verdicts,"
-            f" vals from {schema}.journal where namespace = 0"
+            f" vals from {schema}.journal where namespace = 0;"
+            "create or replace function instr(bytea, bytea) returns boolean"
+            " return position($2 in $1) > 0;"
+            "create or replace function replace(bytea, text, text) returns bytea"
+            " return decode(replace(encode($1, 'escape'), $2, $3), 'escape')"
         )
-        cursor = connection.execute(statement.replace("?", "%s"), parameters or None)
+        cursor = connection.execute(
+            statement.replace("?", "%s").replace(" as blob", " as bytea"), parameters or None
+        )
         return cursor.fetchall() if cursor.description else []
 
 
 def pytest_collection_modifyitems(config, items):
     listed, kept, left = sqlite_only(), [], []
     for item in items:
-        names = {item.nodeid.partition("[")[0], item.nodeid.partition("::")[0]}
+        names = {item.nodeid, item.nodeid.partition("[")[0], item.nodeid.partition("::")[0]}
         (left if names & listed else kept).append(item)
     config.hook.pytest_deselected(items=left)
     items[:] = kept

@@ -1,11 +1,13 @@
 """Both stores do what `Store` says, and PostgreSQL's does it in few round trips."""
 
+import asyncio
 import random
 import time
+from multiprocessing import get_context
 
 import pytest
 
-from api.support import ALLOW, perform
+from api.support import ALLOW, exit_code, perform
 from effectgate.journal.records import Row
 from effectgate.journal.store import open_store
 
@@ -93,3 +95,23 @@ def test_time_is_the_servers(open_gate, sql, outside, monkeypatch):
     assert [each.id for each in gate.pending()] == [hold.id]  # by this clock it has expired
     [(after,)] = sql("select now() + interval '1 second'")
     assert before <= gate.timeline("r").events[0].time <= after
+
+
+def test_tasks_of_one_turn_share_a_commit(open_gate, sql):
+    async def submit_all():
+        await asyncio.gather(*(gate.aio.submit(f"r{n}", "k", "mail", {}) for n in range(128)))
+
+    gate, commits = open_gate(lease=3600), "select count(distinct xmin::text) from journal"
+    [(before,)] = sql(commits)
+    asyncio.run(submit_all())
+    assert sql(commits) == [(before + 1,)]
+
+
+@pytest.mark.forks
+def test_forked_child_has_a_connection_of_its_own(gate, outside):
+    gate.wait(gate.submit("held", "k", "refund", {"amount": 1}).hold.id, 0.01)  # it now listens
+    child = get_context("fork").Process(target=perform, args=(gate, outside, "r", "child"))
+    child.start()
+    perform(gate, outside, "other", "parent")
+    assert (exit_code(child), sorted(outside.seen)) == (0, ["child", "parent"])
+    assert perform(gate, outside, "r", "child").kind == "replayed"

@@ -2,8 +2,8 @@
 
 import asyncio
 import os
+import shutil
 import signal
-import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
@@ -15,9 +15,12 @@ from click.testing import CliRunner
 from api.support import ALLOW, LONG, Outside, eventually, perform
 from effectgate import Forbidden, Gate, InvalidValue, JournalError, Policy, Unreachable
 from effectgate.cli import main
+from effectgate.journal.copying import copy_gate
 from effectgate.sidecar import failover, handover, streams, wire
 from effectgate.sidecar.server import Server
 from effectgate.sidecar.tokens import TokenStore
+from journal.support import sql
+from postgres import switch
 
 SECRET = ALLOW + '\n[tools]\n"login" = { secret = ["password"] }'
 
@@ -56,8 +59,10 @@ class Fleet:
 
     def copy(self):
         path = self.path.with_name("copy.db")
-        with closing(sqlite3.connect(self.path)) as live, closing(sqlite3.connect(path)) as copy:
-            live.backup(copy)
+        if switch.is_in_postgres(self.path):
+            switch.detach(shutil.copy(self.path, path))
+        else:
+            copy_gate(str(self.path), str(path))
         return path
 
 
@@ -287,8 +292,7 @@ def test_client_whose_last_record_was_archived_still_moves_on(fleet):
     seen = idle._session.engine._route.seen.records
     result = CliRunner().invoke(main, [*words, "--before", "0s"])
     assert result.exit_code == 0, result.output
-    with closing(sqlite3.connect(fleet.path)) as database:
-        assert not database.execute("select 1 from journal where id = ?", [seen - 1]).fetchall()
+    assert not sql(fleet.path, "select 1 from journal where id = ?", seen - 1)
     fleet.first.stop()
     assert perform(idle, fleet.outside, "new", "k").kind == "released"
 

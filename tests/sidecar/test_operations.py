@@ -1,7 +1,6 @@
 import json
 import signal
 import socket
-import sqlite3
 import subprocess
 import sys
 import threading
@@ -25,6 +24,7 @@ from effectgate import Conflict, Gate, InvalidValue, JournalDamaged, Policy, Pol
 from effectgate.sidecar.observer import Observer
 from effectgate.sidecar.schema import SERVICE
 from effectgate.sidecar.server import Server
+from journal.support import sql
 
 SECRET = "4111-1111-1111-1111"
 
@@ -90,8 +90,7 @@ def test_a_damaged_journal_stops_the_start_and_frees_the_address(start_sidecar, 
     first = start_sidecar()
     first.token()
     first.server.stop()
-    with closing(sqlite3.connect(first.path)) as db, db:
-        db.execute("update journal set time = time + 1")
+    sql(first.path, "update journal set time = time + 1")
     with pytest.raises(JournalDamaged):
         start_sidecar(namespaces=())
     assert not socket_path.exists()

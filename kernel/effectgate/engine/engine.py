@@ -195,9 +195,9 @@ class Engine:
                 book.store.disconnect()
 
     def close(self) -> None:
+        self._is_closed, book = True, self._book
         self.bell.close()
         with self._lock:
-            self._is_closed, book = True, self._book
             try:
                 # It only spares the next to open the gate a replay.
                 with suppress(JournalError, *book.store.errors):

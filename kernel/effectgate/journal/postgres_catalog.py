@@ -35,11 +35,14 @@ _TABLES = (
         alter commands set statistics 0, alter vals set statistics 0""",
     "alter table blobs alter data set storage external, alter data set statistics 0",
 )
+# Whether the schema holds any table or the like, and whether it holds ours.
 _CONTENTS = """
-select count(c.oid), bool_or(c.relname = 'gate' and exists (
-    select from pg_attribute where attrelid = c.oid and attname = 'key_fingerprint'))
-from pg_namespace n left join pg_class c on c.relnamespace = n.oid
-where n.nspname = $1::text group by n.oid"""
+select
+    exists (select from pg_depend where refclassid = 'pg_namespace'::regclass and refobjid = n.oid
+        and classid = 'pg_class'::regclass),
+    exists (select from pg_class c join pg_attribute on attrelid = c.oid
+        where (relname, relnamespace, attname) = ('gate', n.oid, 'key_fingerprint'))
+from pg_namespace n where nspname = $1::name"""
 _TOKENS = "select number, hash, name, role, namespace, created, revoked from tokens"
 _PUT_TOKEN = """
 insert into tokens values ($1, $2, $3, $4, $5, $6, $7)
@@ -58,16 +61,16 @@ class PostgresCatalog:
     def _is_a_gate(self) -> bool:
         """False if the schema is empty or missing. Someone else's is never changed."""
         found = self._session.read(_CONTENTS, self._session.schema.encode())
-        [[relations, is_ours]] = found or [[0, False]]
-        if relations and not is_ours:
+        [[is_used, is_ours]] = found or [[False, False]]
+        if is_used and not is_ours:
             raise JournalError(
                 f"The schema {self._session.schema} of {self.name} is not an effectgate journal,"
                 " and was not changed. Name another with ?schema=NAME."
             )
-        if relations:
+        if is_used:
             [[version]] = self._session.read("select format from gate")
             check_format(self.name, version, FORMAT_VERSION, "database")
-        return bool(relations)
+        return bool(is_used)
 
     def _begin_new_gate(self) -> bool:
         """Take the lock, and create the tables unless another process was first."""

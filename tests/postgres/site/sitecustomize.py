@@ -4,6 +4,7 @@ The file at a journal's path then only names a schema, so tests need not know.
 """
 
 import os
+import re
 import sys
 from importlib.machinery import PathFinder
 
@@ -15,6 +16,8 @@ def _redirect(module):
 
     def in_postgres(path, namespace, *, create):
         real = os.path.realpath(path)
+        if re.search(r"/effectgate-\w+/copy\.db$", real):  # an audit's own, a file for any gate
+            return in_a_file(path, namespace, create=create)
         if (schema := _schema(real, create)) is None:
             in_a_file(path, namespace, create=create).disconnect()  # for its error
             raise AssertionError(f"{path} is a SQLite file. List this test in sqlite_only.txt.")
