@@ -94,8 +94,8 @@ class Gate(Facade):
         self.claims = Claims(self._session)
         self.aio = AsyncGate(self)
         try:
-            # Either call replays the journal, so that damage shows now.
-            self.lookup_run("-") if loaded is None else self.set_policy(loaded)
+            # Either call catches up with the journal, so that damage shows now.
+            self.frozen() if loaded is None else self.set_policy(loaded)
         except BaseException:
             engine.close()
             raise

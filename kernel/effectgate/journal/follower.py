@@ -17,9 +17,10 @@ MALFORMED = (ValueError, OverflowError, IndexError, struct.error, msgspec.Msgspe
 # How much passes between checkpoints, in units of one record on the C path. It bounds the state in
 # memory, and what opening a gate has to replay.
 CHECKPOINT_WORK = 131_072
-_SLOW_WORK = 8  # a row, or a record on the Python path
+_SLOW_WORK = 8  # a row, a record on the Python path, or a look-up in the checkpoint
 _BYTES_PER_WORK = 4  # a large resident state puts checkpoints off, so that their share stays small
-_CLOSING_SHARE = 64
+# Closing spares the next to open the gate a replay. A small journal is left as it is.
+_CLOSING_SHARES = 64, 1024
 
 
 class Follower:
@@ -158,8 +159,10 @@ class Follower:
     def checkpoint_is_due(self, *, is_closing: bool = False) -> bool:
         base = self.base
         count, plain = self.state.record - base.manifest.record, base.recent.applied
-        work = plain + (count - plain + self._rows) * _SLOW_WORK + base.loads
-        usual = CHECKPOINT_WORK // _CLOSING_SHARE if is_closing else CHECKPOINT_WORK
+        work = plain + (count - plain + self._rows + base.loads) * _SLOW_WORK
+        usual = CHECKPOINT_WORK
+        if is_closing:
+            usual //= _CLOSING_SHARES[base.manifest.record > 0]
         return work > usual and count > 1 and work > usual + base.rewritten_bytes // _BYTES_PER_WORK
 
     def shed(self) -> None:
