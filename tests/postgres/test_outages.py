@@ -192,3 +192,14 @@ def test_slow_holder_keeps_the_lock(url, gate, outside, sql, threads):
     holder.disconnect()
     assert waiter.result().kind == "released"
     assert sql("select data from blobs where number = 12345") == [(b"slow",)]
+
+
+def test_holder_waits_out_a_rewrite_of_the_tables(cluster, url, threads):
+    holder = open_store(url, "default", create=True)
+    holder.begin()
+    with cluster.connect(url) as rewriter, rewriter.transaction():
+        rewriter.execute("lock table effectgate.blobs")
+        reading = threads.submit(holder.blobs, 0, 1)
+        time.sleep(0.7)  # longer than one round of waiting for the namespace's lock
+    assert reading.result() == []
+    holder.disconnect()

@@ -151,7 +151,7 @@ class PostgresCatalog:
 
     def seal(self, destination: str) -> None:
         # Adding a constraint waits for the writers in progress, and costs a live gate nothing.
-        self._session.begin(GATE_LOCK, ("lock table journal, tokens",))
+        self._session.begin_alone(GATE_LOCK, "journal, tokens")
         if self.moved_to() is None:
             for table in "journal", "tokens":
                 self._session.write(

@@ -34,7 +34,8 @@ from (values
     ('enable_seqscan', 'off'),
     ('enable_bitmapscan', 'off')
 ) as wanted (name, value)"""
-_LOCK = "select pg_advisory_xact_lock($1::int, $2::int)"
+# Once it has the lock, a transaction waits out a rewrite of the tables.
+_LOCK = "select pg_advisory_xact_lock($1::int, $2::int), set_config('lock_timeout', '50s', true)"
 # "Client" covers a holder that is idle, halfway through sending, or not reading its answer.
 _CUT_OFF = """
 select pg_terminate_backend(pid) from pg_locks join pg_stat_activity using (pid)
@@ -129,6 +130,11 @@ class Session:
         answers = self._patiently([_BEGIN, (_LOCK, self.key, lock), *then], lock)
         self._lock, self._in_transaction = lock, True
         return answers[2:]
+
+    def begin_alone(self, lock: int, tables: str) -> None:
+        """Lock whole tables too. In short tries, since everyone queues behind each."""
+        briefly: Statement = (f"set local lock_timeout = {_LOCK_ROUND_MILLISECONDS}",)
+        self.begin(lock, briefly, (f"lock table {tables}",))
 
     def snapshot(self) -> None:
         begin: Statement = ("begin isolation level repeatable read read only",)
