@@ -7,6 +7,7 @@ from adapters import test_pydantic_ai as pydantic_agents
 from adapters.plain_loop import Loop, call
 from effectgate import Gate, Policy
 from langgraph_adapter import agents
+from postgres.switch import stored
 
 ARGS = {"user": "kim", "password": "hunter2"}
 pytestmark = pytest.mark.parametrize("user", ["kim", "lee"], ids=["approved", "edited"])
@@ -16,7 +17,7 @@ pytestmark = pytest.mark.parametrize("user", ["kim", "lee"], ids=["approved", "e
 def gate(tmp_path):
     with Gate(tmp_path / "gate.db", Policy.parse('[tools]\nlogin.secret = ["password"]')) as gate:
         yield gate
-    assert b"hunter2" not in (tmp_path / "gate.db").read_bytes()
+    assert b"hunter2" not in stored(tmp_path / "gate.db")
 
 
 def approve(gate, user):

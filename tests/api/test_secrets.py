@@ -19,6 +19,7 @@ from effectgate import (
     ResultNotStored,
 )
 from effectgate.cli import main
+from postgres.switch import is_in_postgres, stored
 
 PASSWORD, CARD = "hunter2-Zq'7\\é", 4111222233334444
 ARGS = {"user": "kim", "password": PASSWORD, "card": {"number": CARD, "brand": "visa"}}
@@ -34,8 +35,8 @@ def files(opener):
 
 def on_disk(opener):
     found = [each for each in files(opener) if not each.name.endswith("-shm")]
-    assert {"gate.db", "gate.db-wal"} <= {each.name for each in found}
-    return b"".join(each.read_bytes() for each in found)
+    assert any(each.name == "gate.db-wal" or is_in_postgres(each) for each in found)
+    return b"".join(stored(each) for each in found)
 
 
 def assert_hidden(data):
@@ -114,7 +115,7 @@ def test_an_edit_that_waits_for_a_second_approver_stays_sealed(tmp_path):
             gate.approve(hold.id, by=by, args=hold.args | {"user": "lee"})
         assert gate.submit("r", "k", "login", ARGS).permit.args == ARGS | {"user": "lee"}
         gate.verify()
-    assert_hidden(path.read_bytes())
+    assert_hidden(stored(path))
 
 
 def test_a_refused_marker_spends_nothing_of_a_limit(open_gate):
@@ -256,7 +257,7 @@ def test_what_another_process_reports_is_not_kept(tmp_path):
         with pytest.raises(ResultNotStored):
             _ = gate.submit("r", "a", "login", ARGS).result
         assert "not kept" in gate.submit("s", "a", "login", ARGS).error
-    assert_hidden(path.read_bytes())
+    assert_hidden(stored(path))
 
 
 @pytest.mark.parametrize(
@@ -272,7 +273,7 @@ def test_without_its_key_the_gate_releases_no_call_with_secrets(tmp_path, harm, 
     with Gate(path, Policy.parse(ALLOW + MARKS)) as gate:
         gate.finish(gate.submit("r", "k", "login", ARGS).permit)
     assert key.stat().st_mode & 0o777 == 0o600
-    assert key.read_bytes() not in path.read_bytes()
+    assert key.read_bytes() not in stored(path)
     harm(key)
     with Gate(path, Policy.parse(ALLOW + MARKS + "# stored anew")) as gate:
         with pytest.raises(JournalError, match=complaint):
@@ -283,7 +284,7 @@ def test_without_its_key_the_gate_releases_no_call_with_secrets(tmp_path, harm, 
 
 def test_a_gate_without_secrets_has_no_key(tmp_path):
     Gate(tmp_path / "gate.db", Policy.parse(ALLOW + "# no secret")).close()
-    assert {each.name for each in tmp_path.iterdir()} == {"gate.db", "gate.db-highwater"}
+    assert {each.name for each in tmp_path.iterdir()} - {"gate.db-highwater"} == {"gate.db"}
 
 
 def test_a_secret_that_is_escaped_or_quoted_twice_stays_off_the_disk(open_gate, opener):

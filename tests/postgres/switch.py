@@ -32,6 +32,15 @@ def detach(path):
         path.write_text(new)
 
 
+def stored(path):
+    """A file's bytes. For a journal in PostgreSQL, those of every value in its tables."""
+    if not is_in_postgres(path):
+        return path.read_bytes()
+    tables = sql(path, "select tablename from pg_tables where schemaname = current_schema", ())
+    rows = (row for (t,) in tables for row in sql(path, f"table {path.read_text()}.{t}", ()))
+    return b"".join(value for row in rows for value in row if isinstance(value, bytes))
+
+
 def sql(path, statement, parameters):
     """A statement that was written for the first namespace of a SQLite journal."""
     import psycopg

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from effectgate import Conflict, Forbidden, Gate, InvalidValue, NotFound
 from effectgate.cli import main
 from effectgate.sidecar.tokens import Caller, Role, TokenStore
+from postgres import switch
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def test_a_token_names_its_holder_and_nothing_like_it_does(tokens):
 
 def test_the_token_is_nowhere_on_disk(tokens, tmp_path):
     secret = tokens.create("dana", "approver")
-    stored = b"".join(file.read_bytes() for file in tmp_path.iterdir())
+    stored = b"".join(map(switch.stored, tmp_path.iterdir()))
     assert b"dana" in stored
     assert secret[4:].encode() not in stored
 

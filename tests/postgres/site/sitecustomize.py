@@ -8,7 +8,7 @@ import re
 import sys
 from importlib.machinery import PathFinder
 
-_MODULE, _PREFIX = "effectgate.journal.store", b"in_postgres_"
+_PREFIX = b"in_postgres_"
 
 
 def _redirect(module):
@@ -45,16 +45,24 @@ def _schema(path, create):
     return None
 
 
+def _pass_on(module):
+    """MCP's client gives a server that it starts only the variables that it knows."""
+    module.DEFAULT_INHERITED_ENV_VARS += ["PYTHONPATH", "TESTS_POSTGRES_URL"]
+
+
+_PATCHES = {"effectgate.journal.store": _redirect, "mcp.client.stdio": _pass_on}
+
+
 class _Finder:
     """Waits for the import, so that a process which opens no journal loads nothing more."""
 
     @staticmethod
     def find_spec(name, path, target=None):
-        if name != _MODULE:
+        if name not in _PATCHES:
             return None
         spec = PathFinder.find_spec(name, path)
         execute = spec.loader.exec_module
-        spec.loader.exec_module = lambda module: (execute(module), _redirect(module))
+        spec.loader.exec_module = lambda module: (execute(module), _PATCHES[name](module))
         return spec
 
 
