@@ -192,7 +192,7 @@ def test_a_checkpoint_of_a_state_that_the_records_do_not_give_is_caught(gate, pa
     book = book_of(gate)
     book.catch_up(lock=True)
     book.state.runs["r"].cancelled = False
-    book.checkpoint(book.state.now)
+    book.checkpoint()
     book.commit()
     with pytest.raises(JournalDamaged, match="checkpoint that the records do not give"):
         gate.verify()

@@ -53,6 +53,11 @@ class _TappedEngine(Engine):
             raise InjectedError(_AFTER_COMMIT)
         return self.decided.copy()  # which the engine cuts up
 
+    def _try(self, requests: Sequence[Request], writes: bool) -> list[Any]:
+        # A transaction that is made again hands out nothing of its first try.
+        self.store.uncommitted = self.store.appended = 0
+        return super()._try(requests, writes)
+
     def serve_together(self, callers: list[Sequence[Request]]) -> list[Any]:
         """As if all but the last had queued on other threads. Returns each one's replies."""
         jobs = [_Job(requests) for requests in callers[:-1]]
@@ -71,8 +76,7 @@ class Node:
         self._start()
 
     def _start(self) -> None:
-        self._engine = _TappedEngine(store := MemoryStore(self._world.disk), self._kit)
-        store.on_catching_up = self._mark_position
+        self._engine = _TappedEngine(MemoryStore(self._world.disk), self._kit)
 
     def _mark_position(self) -> None:
         self._position = len(self._world.history)
@@ -106,11 +110,14 @@ class Node:
         store.calls_before_meanwhile = world.random.choice((0, 0, 1, 2))
         store.uncommitted, store.appended, engine.decided = 0, 0, None
         store.seen.clear()
+        store.on_catching_up = self._mark_position
         failure: Exception | None = None
         try:
             outcomes = engine.serve_together([message.requests for message in messages])
         except JournalError as error:
             failure = error
+        # The engine's finaliser holds its store, which must not keep the world alive.
+        store.meanwhile, store.on_catching_up = None, lambda: None
         self._record([r for message in messages for r in message.requests], failure is None)
         for sight in store.seen:
             world.note(sight, self.name)

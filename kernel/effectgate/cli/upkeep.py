@@ -47,7 +47,7 @@ def checkpoint(rebuild: bool, connection: Connection, as_json: bool) -> None:
                 audit.rebuild_checkpoint(book)
             book.reset()
         book.catch_up(lock=True)
-        book.checkpoint(book.store.now())
+        book.checkpoint()
         book.commit()
         records = book.base.manifest.record
     answer(as_json, {"records": records}, [f"The checkpoint has {text.count(records, 'record')}."])

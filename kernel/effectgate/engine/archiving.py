@@ -74,7 +74,7 @@ def _pages(book: Book) -> Iterator[list[Row]]:
         if rows:
             yield rows
         if book.checkpoint_is_due():
-            book.checkpoint(book.store.now())
+            book.checkpoint()
         book.commit()
         book.shed()
         if not rows:
@@ -108,7 +108,7 @@ def _close_idle(book: Book, before: int, by: str) -> int:
                 book.write(c.Cancel(name, by, closes=True))
                 closed += 1
         if book.checkpoint_is_due():
-            book.checkpoint(book.time)
+            book.checkpoint()
         book.commit()
     return closed
 
@@ -164,7 +164,7 @@ def archive(book: Book, before: int, path: Path, closed_by: str | None) -> Archi
     file.create()
     closed = 0 if closed_by is None else _close_idle(book, before, closed_by)
     book.catch_up(lock=True)
-    book.checkpoint(book.store.now())  # so that no replay needs what goes
+    book.checkpoint()  # so that no replay needs what goes
     needs, end = _Needs(book), book.base.manifest.record
     book.commit()
     moved = kept = 0

@@ -159,7 +159,7 @@ class Engine:
                 news = news or self._topics_since(hold_changes)
                 book.store.announce(news)
             if book.checkpoint_is_due():
-                book.checkpoint(book.time)
+                book.checkpoint()
             book.commit()
             if news:
                 self.bell.ring(news)
@@ -203,7 +203,7 @@ class Engine:
                 with suppress(JournalError, *book.store.errors):
                     if book.checkpoint_is_due(is_closing=True):
                         book.catch_up(lock=True)
-                        book.checkpoint(self._clock())
+                        book.checkpoint()
                         book.commit()
             finally:
                 book.reset()

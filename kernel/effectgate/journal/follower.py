@@ -176,10 +176,11 @@ class Follower:
         self._rest_on_base()
         return manifest
 
-    def checkpoint(self, time: int) -> None:
+    def checkpoint(self) -> None:
         """With the lock held. It is durable with the commit, or not there at all."""
         if self.state.record:
-            self.append(time, [records.tagged(self.shelve().marker())], [b""])
+            marker = self.shelve().marker()
+            self.append(self.state.now, [records.tagged(marker)], [b""])
 
     def damaged(self, record: int, what: str) -> JournalDamaged:
         return JournalDamaged(f"{self.store.name} is damaged: record {record} {what}.")

@@ -80,14 +80,14 @@ class Base:
                 resident.pass_families_on(self.state, state)
             else:
                 resident.restore_families(state, shelf.join(*manifest.families))
-        shelf.next, shelf.checksum = manifest.next_blob, manifest.checksum
+        shelf.next, shelf.checksum, shelf.reads = manifest.next_blob, manifest.checksum, 0
         self._names.turn_to(manifest.trie, recent)
         self.manifest, self.state, self.recent = manifest, state, recent
         self._index, self.objects = index, objects
 
     @property
     def loads(self) -> int:
-        return len(self.objects.looked_up)
+        return len(self.objects.looked_up) + self.shelf.reads
 
     @property
     def rewritten_bytes(self) -> int:

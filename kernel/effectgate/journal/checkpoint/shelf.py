@@ -39,6 +39,7 @@ class Shelf:
         self.store = store
         self.next = FIRST_NUMBER
         self.checksum = 0  # of all that was ever put
+        self.reads = 0
         self._cache = Cache[bytes](_CACHED_BYTES)
         self._pending: list[tuple[int, bytes]] = []
         self._pending_bytes = 0
@@ -53,6 +54,7 @@ class Shelf:
     def join(self, first: int, count: int) -> bytes:
         """Consecutive blobs, past the cache."""
         self._send()
+        self.reads += 1
         found = self.store.blobs(first, count)
         if len(found) != count:
             raise MissingBlob(
