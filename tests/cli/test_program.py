@@ -70,6 +70,7 @@ OTHERWISE |= {f"policy {name}" for name in ("prove", "diff", "explain", "schema"
 OTHERWISE |= {f"audit {name}" for name in ("keygen", "sign", "export", "erase")}  # see journal/
 OTHERWISE |= {"inbox"}  # it takes no namespace: see inbox/test_access.py
 OTHERWISE |= {"hook"}  # it speaks Claude's protocol: see adapters/test_claude.py
+OTHERWISE |= {"copy"}  # it takes no --gate: see postgres/test_copy.py
 
 
 @pytest.mark.parametrize("name", sorted(COMMANDS.keys() - OTHERWISE))

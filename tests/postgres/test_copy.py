@@ -160,3 +160,9 @@ def test_key_has_to_be_taken_along(new, open_gate, outside, cli, tmp_path, monke
         perform(gate, outside, "r", "k", "login", login)
     shutil.copy(f"{source}-secret-key", key)
     assert perform(gate, outside, "r", "k", "login", login).kind == "replayed"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_mistyped_source_creates_nothing(new, cli, tmp_path, kind):
+    assert "There is no gate at" in cli("copy", new(kind), new("file")).output
+    assert list(tmp_path.iterdir()) == []
