@@ -15,7 +15,7 @@ from effectgate.core.facts import lookalikes
 from effectgate.core.state import State
 from effectgate.engine.model import entry_of
 from effectgate.journal import machine, records
-from effectgate.journal.checkpoint import index, names
+from effectgate.journal.checkpoint import index, names, resident
 from effectgate.journal.checkpoint.base import Base, latest
 from effectgate.journal.machine import default_kit
 from effectgate.journal.python_index import PythonIndex
@@ -49,6 +49,7 @@ def _look_around(state: State, rng: random.Random) -> None:
 
 # So small that a short trace has many pages, and a trie of several levels.
 @patch.multiple(names, _PAGE_NAMES=2, _NODE_NAMES=6)
+@patch.object(resident, "_PART_ITEMS", 3)
 @patch.object(index, "_PAGE_EFFECTS", 3)
 def check(trace: Iterable[Step], seed: int) -> int:
     """Returns the number of checkpoints."""

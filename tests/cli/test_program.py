@@ -68,6 +68,7 @@ def test_the_examples_in_help_parse(desk, name):
 OTHERWISE = {"init", "serve", "token create", "claim install-hook", "mcp init", "claim hook"}
 OTHERWISE |= {f"policy {name}" for name in ("prove", "diff", "explain", "schema")}  # no gate
 OTHERWISE |= {f"audit {name}" for name in ("keygen", "sign", "export", "erase")}  # see journal/
+OTHERWISE |= {"copy"}  # it takes two gates: see postgres/
 OTHERWISE |= {"inbox"}  # it takes no namespace: see inbox/test_access.py
 OTHERWISE |= {"hook"}  # it speaks Claude's protocol: see adapters/test_claude.py
 OTHERWISE |= {"copy"}  # it takes no --gate: see postgres/test_copy.py

@@ -6,6 +6,8 @@ from click.testing import CliRunner
 from api.support import perform
 from effectgate import Failed, Gate, NotFound, ResultNotStored
 from effectgate.cli import main
+from effectgate.journal.checkpoint.shelf import ARCHIVES
+from effectgate.journal.store import open_store
 from journal.support import write_story
 
 
@@ -63,7 +65,7 @@ def test_an_audit_reads_the_archives_wherever_they_are(gate, path, mail, outside
     gate.close_run("bob")
     first = archive(path, "1.archive")
     second = archive(path, "2.archive", "--close-idle")
-    assert (first["closed"], second["closed"]) == (0, 2)  # "r" has a doubt
+    assert (first["closed"], second["closed"]) == (0, 2)  # "r" is unfinished
     assert first["archived"] > 0 < second["archived"]
     effects = gate.verify().effects
     assert gate.timeline("ann").effects[0].result == "a letter to ann"
@@ -87,12 +89,40 @@ def test_a_changed_archive_fails_the_audit(gate, path, mail):
     assert (audited.exit_code, "does not match its digest" in audited.stderr) == (1, True)
 
 
-def test_erasing_reaches_into_archives(gate, path, mail):
+def test_erasing_copies_an_archive_and_leaves_the_one_that_backups_share(gate, path, mail):
     archive(path, "old.archive", "--close-idle")
-    assert b"a letter to ann" in path.with_name("old.archive").read_bytes()
-    assert command(path, "audit", "erase", "--before", "0s").exit_code == 0
-    assert b"a letter to" not in path.with_name("old.archive").read_bytes()
+    before = (old := path.with_name("old.archive")).read_bytes()
+    assert b"a letter to ann" in before
+    assert f"Delete {old}" in command(path, "audit", "erase", "--before", "0s").stdout
+    [new] = path.parent.glob("old.archive.erased-*")
+    assert b"a letter to" not in new.read_bytes()
+    assert old.read_bytes() == before
+    old.unlink()
     gate.verify()
+
+
+def test_a_run_that_an_agent_is_inside_is_not_idle(gate, path, mail):
+    with gate.run("live"):
+        mail("cy")
+        assert archive(path, "old.archive", "--close-idle")["closed"] == 3
+        mail("dee")
+    assert mail.sent[-2:] == ["cy", "dee"]
+
+
+def test_a_garbled_list_of_archives_can_be_made_again(gate, path, mail):
+    gate.close_run("bob")
+    archive(path, "1.archive")
+    archive(path, "2.archive", "--close-idle")
+    store = open_store(path, "default", create=False)
+    store.begin()
+    store.put_blobs([(ARCHIVES, b"garbled")])
+    store.commit()
+    store.disconnect()
+    assert "--archive FILE" in command(path, "audit", "verify").stderr
+    words = "checkpoint", "--rebuild", "--archive", path.with_name("1.archive")
+    assert "have record" in command(path, *words).stderr
+    assert command(path, *words, "--archive", path.with_name("2.archive")).exit_code == 0
+    assert "run closed" in command(path, "show", "bob").stdout
 
 
 def test_what_is_still_needed_stays(gate, path, outside):
@@ -116,7 +146,7 @@ def test_what_is_still_needed_stays(gate, path, outside):
 def test_recent_runs_are_neither_closed_nor_archived(gate, path, mail):
     file = path.with_name("old.archive")
     done = command(path, "archive", file, "--before", "1h", "--close-idle")
-    assert done.stdout == "Closed 0 runs.\nMoved nothing. Old, but still needed: 0.\n"
+    assert done.stdout == "Closed 0 runs.\nMoved nothing. Old records still needed: 0.\n"
     assert not file.exists()
 
 

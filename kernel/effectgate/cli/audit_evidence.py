@@ -186,7 +186,11 @@ def erase(before: datetime, dry_run: bool, by: str, connection: Connection, as_j
         f"{'Would erase' if dry_run else 'Erased'} {text.count(done.erased, 'value')} from before"
         f" {text.moment(before)}. Still needed, and kept: {done.kept:,}."
     )
-    answer(as_json, done._asdict() | {"dry_run": dry_run}, [line])
+    copies = (
+        f"The gate now reads {new}. Delete {old}, which has the values, once no backup needs it."
+        for old, new in done.archives.items()
+    )
+    answer(as_json, done._asdict() | {"dry_run": dry_run}, [line, *map(text.visible, copies)])
 
 
 COMMANDS = [verify, keygen, sign, export, erase]

@@ -108,5 +108,8 @@ _FORMATS = {
 
 def format_of(path: Path) -> Format:
     if path.suffix.lower() not in _FORMATS:
-        raise InvalidValue(f"{path}: an export's name ends in one of {', '.join(_FORMATS)}.")
+        raise InvalidValue(
+            f"{path}: an export's name ends in one of {', '.join(_FORMATS)}. A journal goes in"
+            " --gate, and its archives are read with it."
+        )
     return _FORMATS[path.suffix.lower()]

@@ -12,6 +12,7 @@ _DECISIONS = {
     "reuse": "answered with the earlier result",
     "withdraw": "withdrawn",
     "cancel": "run cancelled",
+    "close": "run closed",
 }
 _ANSWERS = {"resent": "released (the same permit again)", "running": "already running"}
 
@@ -19,7 +20,8 @@ _ANSWERS = {"resent": "released (the same permit again)", "running": "already ru
 def timeline_lines(timeline: Timeline, full: bool) -> Iterator[str]:
     run = timeline.run
     parent = f", child of {text.name(run.parent)}" if run.parent else ""
-    yield f"Run {text.name(run.id)}{parent}{', cancelled' if run.cancelled else ''}."
+    ending = ", closed" if run.closed else ", cancelled" if run.cancelled else ""
+    yield f"Run {text.name(run.id)}{parent}{ending}."
     yield ""
     submitted: dict[tuple[str, str], bytes] = {}
     current = {(each.run, each.key): each.proposed_json for each in timeline.effects}

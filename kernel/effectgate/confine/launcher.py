@@ -28,9 +28,10 @@ def launch(orders_fd: int, channel_fd: int, stderr_fd: int) -> None:
     try:
         os.execvpe(command[0], command, environment)
     except OSError as error:
+        hint = "A program outside the workspace and the system's folders needs --read."
         print(
-            f"Error: cannot run {command[0]!r} in the sandbox: {error.strerror}."
-            " A program outside the workspace and the system's folders needs --read.",
+            f"Error: cannot run {command[0]!r} in the sandbox: {error.strerror}.",
+            "Is it executable (chmod +x)?" if isinstance(error, PermissionError) else hint,
             file=sys.stderr,
         )
         sys.exit(127 if isinstance(error, FileNotFoundError) else 126)

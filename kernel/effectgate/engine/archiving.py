@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from effectgate.core import commands as c
-from effectgate.core.state import Run
+from effectgate.core.facts import lives
+from effectgate.core.state import Life, Run
 from effectgate.core.table import Code
 from effectgate.engine import describe
 from effectgate.engine.book import Book
@@ -83,15 +84,19 @@ def _pages(book: Book) -> Iterator[list[Row]]:
 
 
 def _close_idle(book: Book, before: int, by: str) -> int:
-    """Close each finished run tree that no record has named since `before`."""
+    """Close each finished run tree that nobody is in, and no record has named since `before`."""
     idle: dict[str, bool] = {}
+    entered = set[str]()  # an agent is inside, however quiet
     read_to = 0
 
     def note(rows: list[Row]) -> int:
         for row in rows:
-            for run in {getattr(command, "run", None) for command in _commands(row)}:
-                if (root := _root(book, run)) is not None and not root.cancelled:
-                    idle[root.id] = row.time < before
+            for command in _commands(row):
+                if (root := _root(book, getattr(command, "run", None))) and not root.cancelled:
+                    attempt = command.attempt if isinstance(command, c.Begin | c.Submit) else None
+                    if attempt is not None and lives(book.state, attempt, Life.ACTIVE):
+                        entered.add(root.id)
+                    idle[root.id] = row.time < before and root.id not in entered
         return rows[-1].first + rows[-1].size
 
     for rows in _pages(book):

@@ -1,5 +1,6 @@
 """Erases old arguments, results and errors that the gate no longer needs."""
 
+import secrets
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ HARNESS_TOOLS = "harness."
 class Erased(NamedTuple):
     erased: int
     kept: int  # old enough, but still needed
+    archives: dict[str, str]  # the files that still have the values, each with its erased copy
 
 
 def erase(book: Book, before: int, by: str, *, dry_run: bool) -> Erased:
@@ -22,6 +24,7 @@ def erase(book: Book, before: int, by: str, *, dry_run: bool) -> Erased:
     erased = kept = first = 0
     book.catch_up(lock=False)
     end = book.state.record
+    redaction = archives.Redaction(book.store, secrets.token_hex(4))
     while first < end:
         book.shed()
         book.catch_up(lock=True)
@@ -51,13 +54,16 @@ def erase(book: Book, before: int, by: str, *, dry_run: bool) -> Erased:
             for each in rewritten:
                 book.replace_values(*each)
         book.commit()
-        if not dry_run:  # only now, so that no archive has lost a value with no erasure on record
-            archives.replace_values(book.store, rewritten)
+        if not dry_run:
+            redaction.replace_values(rewritten)
         erased += len(numbers)
         first = old[-1][0].first + old[-1][0].size if old else end
+    book.catch_up(lock=True)
+    replaced = redaction.finish()
+    book.commit()
     if not dry_run:
         book.store.scrub()  # even with nothing new, to finish an erasure that was interrupted
-    return Erased(erased, kept)
+    return Erased(erased, kept, replaced)
 
 
 def _reusable_results(book: Book) -> set[int]:

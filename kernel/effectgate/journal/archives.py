@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from effectgate.errors import InvalidValue, NotFound
+from effectgate.errors import InvalidValue, JournalDamaged, NotFound
 from effectgate.journal.checkpoint.shelf import ARCHIVES, seal, unseal
-from effectgate.journal.records import FORMAT_VERSION, Row, pack
+from effectgate.journal.records import FORMAT_VERSION, VERDICT, Row, pack
 from effectgate.journal.store import Store
 
 Stored = tuple[Row, bytes]  # with its packed values
@@ -22,7 +22,9 @@ _SCHEMA = f"""
     create table archive (first integer primary key, time integer not null, commands blob not null,
         verdicts blob not null, hash blob not null, vals blob not null) strict;
 """
+_RANGE = f"select min(first), max(first + length(verdicts) / {VERDICT.size}) from archive"
 _PAGE_BYTES = 1024 * 1024
+_ERASED = ".erased-"
 
 
 class Archive(NamedTuple):
@@ -32,18 +34,34 @@ class Archive(NamedTuple):
     first: int
     end: int
 
+    @classmethod
+    def at(cls, path: Path) -> "Archive":
+        found = cls(str(path.absolute()), 0, 0)
+        try:
+            with found.opened() as db:
+                [(first, end)] = db.execute(_RANGE)
+        except NotFound:
+            raise InvalidValue(f"{path} is not an archive of a gate.") from None
+        return found._replace(first=first or 0, end=end or 0)
+
+    def location(self) -> Path:
+        path = Path(self.path)
+        moved = Path(os.environ.get("EFFECTGATE_ARCHIVES", path.parent), path.name)
+        return moved.absolute() if moved.exists() else path
+
     @contextmanager
     def opened(self, mode: str = "ro") -> Iterator[sqlite3.Connection]:
-        path = Path(self.path)
-        if (folder := os.environ.get("EFFECTGATE_ARCHIVES")) and Path(folder, path.name).exists():
-            path = Path(folder, path.name).absolute()
+        path = self.location()
         try:
             with closing(sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True)) as db, db:
                 yield db
         except sqlite3.Error as error:
+            folder = os.environ.get("EFFECTGATE_ARCHIVES")
+            absent = f"is neither there nor in {folder}" if folder else "is not there"
             raise NotFound(
-                f"Records {self.first} to {self.end - 1} are in the archive {path}, which cannot be"
-                f" used: {error}. If it has moved, set EFFECTGATE_ARCHIVES to its folder."
+                f"Records {self.first} to {self.end - 1} are in the archive {path}, which"
+                f" {f'cannot be used: {error}' if path.exists() else absent}. If it has moved, set"
+                " EFFECTGATE_ARCHIVES to its folder, for the process that opens the journal."
             ) from None
 
     def create(self) -> None:
@@ -72,13 +90,22 @@ class Archive(NamedTuple):
 
 def listed(store: Store) -> list[Archive]:
     for blob in store.blobs(ARCHIVES, 1):
-        return msgspec.msgpack.decode(unseal(store, *blob), type=list[Archive])
+        try:
+            return msgspec.msgpack.decode(unseal(store, *blob), type=list[Archive])
+        except (JournalDamaged, msgspec.DecodeError):
+            raise JournalDamaged(
+                f"{store.name} is damaged: its list of archives is garbled. Name each of them in"
+                " `effectgate checkpoint --rebuild --archive FILE`."
+            ) from None
     return []
 
 
+def write_list(store: Store, archives: list[Archive]) -> None:
+    store.put_blobs([seal(ARCHIVES, pack(archives))])
+
+
 def enlist(store: Store, archive: Archive) -> None:
-    others = [each for each in listed(store) if each.path != archive.path]
-    store.put_blobs([seal(ARCHIVES, pack([*others, archive]))])
+    write_list(store, [*(each for each in listed(store) if each.path != archive.path), archive])
 
 
 def covering(store: Store, record: int) -> list[Archive]:
@@ -115,10 +142,34 @@ def page(store: Store, first: int) -> list[Stored]:
     return pages[0]
 
 
-def replace_values(store: Store, rows: list[tuple[int, bytes]]) -> None:
-    """Each row is named by its first record. The old values leave no trace in the files."""
-    for archive in listed(store) if rows else ():
-        if own := [(values, at) for at, values in rows if archive.first <= at < archive.end]:
-            with archive.opened("rw") as db:
-                db.execute("pragma secure_delete = on")
-                db.executemany("update archive set vals = ? where first = ?", own)
+class Redaction:
+    """Replaces values in new copies of archives. Backups of the gate share the old files."""
+
+    def __init__(self, store: Store, suffix: str) -> None:
+        self._store, self._suffix = store, suffix
+        self._copies: dict[Archive, Archive] = {}
+
+    def replace_values(self, rows: list[tuple[int, bytes]]) -> None:
+        """Each row is named by its first record."""
+        for old in listed(self._store) if rows else ():
+            near = ((values, at) for at, values in rows if old.first <= at < old.end)
+            if own := [each for each in near if old.rows("= ?", each[1])]:
+                with self._copy_of(old).opened("rw") as db:
+                    db.execute("pragma secure_delete = on")
+                    db.executemany("update archive set vals = ? where first = ?", own)
+
+    def _copy_of(self, old: Archive) -> Archive:
+        if old not in self._copies:
+            path = old.location()
+            name = f"{path.name.partition(_ERASED)[0]}{_ERASED}{self._suffix}"
+            new = self._copies[old] = old._replace(path=str(path.with_name(name)))
+            new.create()
+            with old.opened() as source, new.opened("rw") as copy:
+                source.backup(copy)
+        return self._copies[old]
+
+    def finish(self) -> dict[str, str]:
+        """With the lock held. Returns each file that the gate no longer uses, with its copy."""
+        if self._copies:
+            write_list(self._store, [self._copies.get(it, it) for it in listed(self._store)])
+        return {str(old.location()): new.path for old, new in self._copies.items()}

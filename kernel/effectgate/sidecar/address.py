@@ -69,7 +69,9 @@ class Address:
         self.targets = [_target(each) for each in self.urls]
         token = os.environ.get("EFFECTGATE_TOKEN", "") if token is None else token
         if not isinstance(token, str) or not (token := token.strip()):
-            raise Forbidden("A sidecar needs token= or EFFECTGATE_TOKEN. See `effectgate token`.")
+            raise Forbidden(
+                "A sidecar needs token=, --token-file or EFFECTGATE_TOKEN. See `effectgate token`."
+            )
         if not (token.isascii() and token.isprintable() and len(token) <= 1024):
             raise Forbidden("That is not a token. `effectgate token create` prints one.")
         self.metadata: tuple[tuple[str, Any], ...] = (("authorization", f"Bearer {token}"),)

@@ -24,7 +24,7 @@ FINAL: dict[grpc.StatusCode, type[GateError]] = {
 }
 _HINTS = {
     "handshake": ". Check the authority that you trust (--tls-ca, or Tls(ca=...)).",
-    "Socket closed": ". A sidecar with TLS needs grpcs://, and maybe a client certificate.",
+    "Socket closed": ". It has stopped, or it has TLS and needs grpcs:// or a client certificate.",
 }
 
 

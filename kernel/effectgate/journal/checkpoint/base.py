@@ -79,7 +79,9 @@ class Base:
             if is_in_step:
                 resident.pass_families_on(self.state, state)
             else:
-                resident.restore_families(state, shelf.join(*manifest.families))
+                first, count = manifest.families
+                parts = (shelf.join(number, 1) for number in range(first, first + count))
+                resident.restore_families(state, parts)
         shelf.next, shelf.checksum, shelf.reads = manifest.next_blob, manifest.checksum, 0
         self._names.turn_to(manifest.trie, recent)
         self.manifest, self.state, self.recent = manifest, state, recent
@@ -97,15 +99,15 @@ class Base:
     def advance(self, head: bytes) -> Manifest:
         """Write the state as it is now, and rest on that."""
         shelf, state, last = self.shelf, self.state, self.manifest
-        open_work, families = resident.pack_open(state), resident.pack_families(state)
+        open_work = shelf.put_large(resident.pack_open(state))
+        sizes = {shelf.put(part): len(part) for part in resident.pack_families(state)}
         counts, busy_pages = self.objects.shelve(), tuple(self._index.shelve())
         trie = self._names.extended(self.recent.packed_names())
-        whole = shelf.put_large(open_work), shelf.put_large(families)
         for first, count in last.open, last.families:
             shelf.discard(range(first, first + count))
         manifest = Manifest(
-            state.record, head, shelf.next, shelf.checksum, counts, busy_pages, trie, *whole,
-            len(families),
+            state.record, head, shelf.next, shelf.checksum, counts, busy_pages, trie, open_work,
+            (min(sizes), len(sizes)), sum(sizes.values()),
         )  # fmt: skip
         shelf.finish(records.pack(manifest), counts.effects)
         self.resume(manifest, is_in_step=True)

@@ -1,6 +1,8 @@
 """What always stays in memory, and is written whole: open work, cells, claims and changes."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any, NamedTuple, cast
 
 import msgspec
 
@@ -14,6 +16,7 @@ from effectgate.core.table import Standing, Status, Touch
 from effectgate.journal.records import pack
 
 _FINAL = FINISHED | {Status.REFUSED}
+_PART_ITEMS = 16_384
 
 
 class _Open(NamedTuple):
@@ -31,12 +34,14 @@ class _Cells(NamedTuple):
     latest: int
     horizon: int
     forgotten: int
-    # As `Txn`, with its readers' numbers.
-    txns: list[tuple[int, int, int, bool, tuple[str, ...], bool, bool, list[int], list[int]]]
-    versions: list[tuple[str, list[tuple[int, int | None, int | None]]]]
-    log: list[tuple[int, int | None, tuple[str, ...]]]
     retractions: list[Retraction]
     leases: list[tuple[int, set[str], set[str]]]
+
+
+# As `Txn`, with its readers' numbers.
+_Txn = tuple[int, int, int, bool, tuple[str, ...], bool, bool, list[int], list[int]]
+_Versions = tuple[str, list[tuple[int, int | None, int | None]]]
+_LogEntry = tuple[int, int | None, tuple[str, ...]]
 
 
 class _Intent(NamedTuple):
@@ -55,7 +60,6 @@ class _Intent(NamedTuple):
 
 class _Intents(NamedTuple):
     declared: int
-    intents: list[_Intent]
     integrated: list[tuple[int, tuple[Op, ...]]]
     bases: dict[str, int]
 
@@ -115,14 +119,38 @@ def restore_open(state: State, packed: bytes) -> None:
         state.attempts[number].inner = [state.attempts[each] for each in inner]
 
 
-def pack_families(state: State) -> bytes:
-    cells, intents = _kept_cells(state), _kept_intents(state.intents)
-    return pack((cells, intents, state.changes, state.changed_by))
+def pack_families(state: State) -> Iterator[bytes]:
+    """In parts, so that a large memory is never copied whole, and the store hears from us often."""
+    cells, intents = state.cells, state.intents
+    active = {attempt.id for lease in state.leases.values() for attempt in lease.attempts}
+    leases = [(it, *map(sorted, held)) for it, held in cells.leases.items() if it in active]
+    integrated = [(intent.place, ops) for intent, ops in intents.integrated]
+    yield pack((
+        (cells.latest, cells.horizon, cells.forgotten, cells.retractions, leases),
+        (intents.declared, integrated, intents.bases), state.changes, state.changed_by,
+    ))  # fmt: skip
+    versions = (
+        (key, [(number, writer and writer.number, at) for number, writer, at in history])
+        for key, history in cells.versions.items()
+    )
+    log = (entry if entry[1] is not None else (*entry[:2], sorted(entry[2])) for entry in cells.log)
+    for items in _kept_txns(cells), versions, log, _kept_intents(intents):
+        while len(part := [*islice(items, _PART_ITEMS)]) == _PART_ITEMS:
+            yield pack(part)
+        yield pack(part)
 
 
-def restore_families(state: State, packed: bytes) -> None:
-    cells, intents, state.changes, state.changed_by = _unpack_families(packed)
-    state.cells, state.intents = _cells_of(cells), _intents_of(intents)
+def _items(parts: Iterator[bytes], shape: Any) -> Iterator[Any]:
+    while True:
+        yield from (part := msgspec.msgpack.decode(next(parts), type=list[shape]))
+        if len(part) < _PART_ITEMS:
+            return
+
+
+def restore_families(state: State, parts: Iterator[bytes]) -> None:
+    cells, intents, state.changes, state.changed_by = _unpack_families(next(parts))
+    state.cells = _cells_of(cells, parts)
+    state.intents = _intents_of(intents, [*_items(parts, _Intent)])
 
 
 def pass_families_on(old: State, new: State) -> None:
@@ -130,65 +158,54 @@ def pass_families_on(old: State, new: State) -> None:
     new.changes, new.changed_by = old.changes, old.changed_by
 
 
-def _kept_cells(state: State) -> tuple[object, ...]:
-    cells = state.cells
-    txns = {txn.number: txn for txn in cells.txns.values()} | cells.spoiled
-    versions = []
-    for key, history in cells.versions.items():
-        versions.append((key, [(number, by and by.number, at) for number, by, at in history]))
-        for _, writer, _ in history:
-            if writer is not None:
-                txns[writer.number] = writer
-    kept = [
-        (t.id, t.number, t.record, t.cascades, t.keys, t.tainted, t.retracted,
-         [reader.number for reader in t.readers] if t.readers else (), t.effects)
-        for t in txns.values()
-    ]  # fmt: skip
-    log = [entry if entry[1] is not None else (*entry[:2], sorted(entry[2])) for entry in cells.log]
-    active = {attempt.id for lease in state.leases.values() for attempt in lease.attempts}
-    leases = [(it, *map(sorted, held)) for it, held in cells.leases.items() if it in active]
-    ends = cells.latest, cells.horizon, cells.forgotten
-    return (*ends, kept, versions, log, cells.retractions, leases)
+def _kept_txns(cells: Cells) -> Iterator[tuple[object, ...]]:
+    writers = (version.writer for history in cells.versions.values() for version in history)
+    for t in dict.fromkeys(chain(cells.txns.values(), cells.spoiled.values(), writers)):
+        if t is not None:
+            readers = [reader.number for reader in t.readers] if t.readers else ()
+            yield (
+                t.id, t.number, t.record, t.cascades, t.keys, t.tainted, t.retracted, readers,
+                t.effects,
+            )  # fmt: skip
 
 
-def _cells_of(kept: _Cells) -> Cells:
-    cells = Cells()
-    cells.latest, cells.horizon, cells.forgotten = kept[:3]
-    txns = {it[1]: Txn(*it[:7], [], it[8]) for it in kept.txns}
-    for txn, fields in zip(txns.values(), kept.txns, strict=True):
+def _cells_of(kept: _Cells, parts: Iterator[bytes]) -> Cells:
+    cells, txns = Cells(), dict[int, Txn]()
+    cells.latest, cells.horizon, cells.forgotten, cells.retractions = kept[:4]
+    cells.leases = {holder: (keys, prefixes) for holder, keys, prefixes in kept.leases}
+    for fields in _items(parts, _Txn):
+        txn = txns[fields[1]] = Txn(*fields)
         if txn.number > cells.horizon:
-            cells.txns[txn.id], txn.readers = txn, [txns[number] for number in fields[7]]
+            cells.txns[txn.id] = txn
         elif txn.tainted:
             cells.spoiled[txn.number] = txn
-    for key, history in kept.versions:
+    for txn in cells.txns.values():
+        txn.readers = [txns[number] for number in cast(list[int], txn.readers)]
+    for key, history in _items(parts, _Versions):
         for number, writer, position in history:
             cells.add(key, Version(number, None if writer is None else txns[writer], position))
-    cells.log.extend(kept.log)
-    cells.retractions = kept.retractions
-    cells.leases = {holder: (keys, prefixes) for holder, keys, prefixes in kept.leases}
+    cells.log.extend(_items(parts, _LogEntry))
     return cells
 
 
-def _kept_intents(intents: Intents) -> tuple[object, ...]:
+def _kept_intents(intents: Intents) -> Iterator[tuple[object, ...]]:
     known, todo = dict[int, Intent](), [*intents.by_id.values(), *intents.by_token]
     while todo:
         if (intent := todo.pop()).place not in known:
             known[intent.place] = intent
             todo += intent.depends
-    kept = [
-        (it.declared, it.version, it.place, it.ops, it.as_of, it.standing, it.token, it.expires,
-         it.is_outdated, [each.place for each in it.depends], it.ended_at)
-        for _, it in sorted(known.items())
-    ]  # fmt: skip
-    integrated = [(intent.place, ops) for intent, ops in intents.integrated]
-    return intents.declared, kept, integrated, intents.bases
+    for _, it in sorted(known.items()):
+        yield (
+            it.declared, it.version, it.place, it.ops, it.as_of, it.standing, it.token, it.expires,
+            it.is_outdated, [each.place for each in it.depends], it.ended_at,
+        )  # fmt: skip
 
 
-def _intents_of(kept: _Intents) -> Intents:
+def _intents_of(kept: _Intents, each_kept: list[_Intent]) -> Intents:
     intents = Intents()
     intents.declared, intents.bases = kept.declared, kept.bases
-    known = {it.place: Intent(*it[:9], ended_at=it.ended_at) for it in kept.intents}
-    for intent, fields in zip(known.values(), kept.intents, strict=True):
+    known = {it.place: Intent(*it[:9], ended_at=it.ended_at) for it in each_kept}
+    for intent, fields in zip(known.values(), each_kept, strict=True):
         intent.depends = [known[place] for place in fields.depends]
         intents.by_id[intent.declared.id] = intent
         if intent.standing in LIVE:
