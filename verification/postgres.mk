@@ -8,4 +8,4 @@ test-postgres: .venv/with-test
 	$(SWITCH) -n 2 --ignore=tests/faults --ignore=tests/simulator $(ARGS)
 
 test-postgres-slice: .venv/with-test
-	$(SWITCH) -n 2 $(addprefix tests/api/test_,$(addsuffix .py,at_most_once fence fork wait_and_watch))
+	$(SWITCH) -n 2 $(addprefix tests/api/test_,$(addsuffix .py,hold_until_decided fence fork wait_and_watch))
