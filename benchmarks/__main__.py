@@ -26,6 +26,7 @@ BENCHMARKS = {
     "memory-scale": "memory:at_scale",
     "sidecar-lone": "sidecar:lone",
     "sidecar": "sidecar:throughput",
+    "sidecar-limits": "sidecar:under_limits",
     "audit": "audit:verifying",
     "anomalies": "anomalies:growth",
     "claims": "claims:admission",

@@ -20,6 +20,12 @@ from effectgate import Gate, Unreachable
 from effectgate.sidecar.tokens import TokenStore
 
 POLICY = 'default = "deny"\n[[rule]]\ntool = "refund"\nthen = "allow"\n'
+# No call of the benchmark exceeds them.
+LIMITS = {
+    "calls per run": 'per = "run"\ncalls = 1_000_000_000',
+    "a sum a day": 'per = "gate"\nsum = "amount"\nmax = 1_000_000_000_000\nwindow = "24h"',
+    "a sum per order": 'per = "args.order_id"\nsum = "amount"\nmax = 1000',
+}
 CALLERS = 1, 8, 32, 128, 512
 
 
@@ -48,11 +54,11 @@ def running(*command: object) -> Iterator[None]:
 
 
 @contextmanager
-def sidecar(folder: Path) -> Iterator[Gate]:
+def sidecar(folder: Path, rules: str = POLICY) -> Iterator[Gate]:
     """A new journal and server, and an agent's Gate on it. Both sides use TCP on loopback."""
     with TemporaryDirectory(dir=folder) as name, ExitStack() as stack:
         journal, policy, address = Path(name, "gate.db"), Path(name, "policy.toml"), free_address()
-        policy.write_text(POLICY, encoding="utf-8")
+        policy.write_text(rules, encoding="utf-8")
         tokens = TokenStore(journal)
         token = tokens.create("bench", "agent")
         tokens.close()
@@ -138,6 +144,30 @@ def throughput(folder: Path, options: Options) -> Figures:
     if rates:
         our_peak, their_peak = map(max, zip(*rates.values(), strict=True))
         yield Figure("our peak / their peak", our_peak / their_peak, "x", at_least=3)
+
+
+def with_terms(limit: str) -> str:
+    return 'default = "deny"\n' + "".join(
+        f'[[rule]]\ntool = "{tool}"\nwhen.amount = {{ le = 1000 }}\nthen = "allow"\n'
+        f'[[limit]]\ntool = "{tool}"\n{limit}\n'
+        for tool in ("refund", *(f"tool_{n}" for n in range(49)))
+    )
+
+
+def under_limits(folder: Path) -> Figures:
+    """The sidecar with one condition and one limit on each of 50 tools, beside its plain rate"""
+    for finish in False, True:
+        with ExitStack() as stack:
+            policies = POLICY, *map(with_terms, LIMITS.values())
+            gates = [stack.enter_context(sidecar(folder, rules)) for rules in policies]
+            seconds = [0.0] * len(gates)
+            for _ in range(4):
+                for at, gate in enumerate(gates):
+                    seconds[at] += 64_000 / ours(gate, 128, 64_000, finish=finish).rate
+        what = "whole calls" if finish else "admissions"
+        yield Figure(f"{what} of 128 callers, plain", 4 * 64_000 / seconds[0], "/s")
+        for name, taken in zip(LIMITS, seconds[1:], strict=True):
+            yield Figure(f"{what}, {name} / plain", seconds[0] / taken, "x", at_least=0.5)
 
 
 def lone(folder: Path) -> Figures:

@@ -51,8 +51,16 @@ void eg_fill(const eg_sieve *sieve, const uint8_t *fingerprints, size_t count);
 bool eg_may_hold(const eg_sieve *sieve, uint32_t fingerprint);
 bool eg_may_be_shelved(const eg_node *node, const uint8_t *name16);
 
-/* Applies packed commands from *offset on, the first being record number `record`, and writes
+/* How far the loop has come. If it stopped at a submit that is plain but for its charges,
+ * `charges_end` is not 0. The rules may then pay for it, and go on with `is_paid`. */
+typedef struct {
+    size_t offset, charges_start, charges_end;
+    uint32_t run;
+    bool is_paid;
+} eg_cursor;
+
+/* Applies packed commands from the cursor on, the first being record number `record`, and writes
  * one verdict for each. Stops after `limit`, or before the first command that is not plain.
- * Returns how many it applied, and leaves *offset at the next. */
-size_t eg_run(eg_index *index, const uint8_t *commands, size_t size, size_t *offset,
+ * Returns how many it applied, and leaves the cursor at the next. */
+size_t eg_run(eg_index *index, const uint8_t *commands, size_t size, eg_cursor *cursor,
               uint64_t record, size_t limit, uint8_t *verdicts);

@@ -8,6 +8,7 @@
 
 /* As in effectgate.journal.records and effectgate.core.commands. */
 enum { TAG_SUBMIT = 0, TAG_REPORT = 1, SUBMIT_FIELDS = 14, REPORT_FIELDS = 6, VERDICT_SIZE = 10 };
+enum { ALL_SUBMIT_FIELDS = 18, CHARGE_FIELDS = 6, MAX_CHARGES = 15 };
 
 static void write_verdict(uint8_t *out, uint8_t code, uint32_t number, uint32_t subject) {
     out[0] = code;
@@ -26,8 +27,30 @@ static int64_t mark(const eg_index *index, uint8_t space, uint64_t scope) {
     return eg_find(index, space, scope, NULL, 0);
 }
 
-static bool submit(eg_index *index, reader *r, uint64_t record, uint8_t *verdict) {
-    expect(r, PACK_ARRAY + SUBMIT_FIELDS);
+/* The fields after `seen`, with no premise and no claim. Returns the charges, if there are any. */
+static span read_terms(reader *r) {
+    expect(r, PACK_ARRAY);
+    expect(r, PACK_NIL);
+    span charges = {r->at, 0};
+    uint8_t count = (uint8_t)(read_byte(r) - PACK_ARRAY);
+    require(r, count <= MAX_CHARGES);
+    for (uint8_t i = 0; i < count && r->ok; i++) {
+        expect(r, PACK_ARRAY + CHARGE_FIELDS);
+        read_text(r);
+        read_word(r, GAUGE_FROZEN);
+        read_bool(r);
+        for (int number = 0; number < 3; number++) read_number(r);
+        charges.size = (size_t)(r->at - charges.bytes);
+    }
+    read_number(r); /* how long a hold would last */
+    return charges;
+}
+
+static bool submit(eg_index *index, reader *r, uint64_t record, uint8_t *verdict, eg_cursor *cursor,
+                   const uint8_t *commands) {
+    uint8_t form = read_byte(r);
+    require(r, form == PACK_ARRAY + SUBMIT_FIELDS ||
+                   (form == PACK_ARRAY_16 && read_big_endian(r, 2) == ALL_SUBMIT_FIELDS));
     span run_id = read_text(r);
     span key = read_text(r);
     read_text(r); /* tool */
@@ -43,6 +66,7 @@ static bool submit(eg_index *index, reader *r, uint64_t record, uint8_t *verdict
     expect(r, PACK_NIL);   /* no group */
     expect(r, PACK_NIL);   /* no parent */
     expect(r, PACK_ARRAY); /* nothing seen */
+    span charges = form == PACK_ARRAY_16 ? read_terms(r) : (span){NULL, 0};
     if (!r->ok || call.size != sizeof effect.proposed) return false;
 
     int64_t run = eg_find(index, SPACE_RUN, 0, run_id.bytes, run_id.size);
@@ -67,6 +91,13 @@ static bool submit(eg_index *index, reader *r, uint64_t record, uint8_t *verdict
         JUDGE[ruling][false][false][false][false] != JUDGE_PROCEED ||
         SCHEDULE[effect.kind][false][false][take] != SCHEDULE_RELEASE || !eg_reserve(index))
         return false;
+
+    if (charges.size && !cursor->is_paid) {
+        cursor->charges_start = (size_t)(charges.bytes - commands);
+        cursor->charges_end = cursor->charges_start + charges.size;
+        cursor->run = (uint32_t)run;
+        return false;
+    }
 
     uint32_t slot = eg_count(index);
     effect.run = (uint32_t)run;
@@ -104,19 +135,21 @@ static bool report(eg_index *index, reader *r, uint64_t record, uint8_t *verdict
     return true;
 }
 
-size_t eg_run(eg_index *index, const uint8_t *commands, size_t size, size_t *offset,
+size_t eg_run(eg_index *index, const uint8_t *commands, size_t size, eg_cursor *cursor,
               uint64_t record, size_t limit, uint8_t *verdicts) {
     size_t done = 0;
-    for (; done < limit && *offset < size; done++) {
-        reader r = {commands + *offset, commands + size, true};
+    cursor->charges_end = 0;
+    for (; done < limit && cursor->offset < size; done++) {
+        reader r = {commands + cursor->offset, commands + size, true};
         uint8_t *verdict = verdicts + done * VERDICT_SIZE;
         expect(&r, PACK_ARRAY + 2);
         uint8_t tag = read_byte(&r);
-        bool applied = tag == TAG_SUBMIT   ? submit(index, &r, record + done, verdict)
+        bool applied = tag == TAG_SUBMIT   ? submit(index, &r, record + done, verdict, cursor, commands)
                        : tag == TAG_REPORT ? report(index, &r, record + done, verdict)
                                            : false;
         if (!applied) break;
-        *offset = (size_t)(r.at - commands);
+        cursor->is_paid = false;
+        cursor->offset = (size_t)(r.at - commands);
     }
     return done;
 }

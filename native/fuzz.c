@@ -29,8 +29,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     commands[1] = TAG;
     memcpy(commands + 2, data, size);
 
-    size_t offset = 0, done = eg_run(index, commands, size + 2, &offset, 3, LIMIT, verdicts);
+    eg_cursor cursor = {.is_paid = size % 2};
+    size_t done = eg_run(index, commands, size + 2, &cursor, 3, LIMIT, verdicts);
+    size_t offset = cursor.offset;
 
+    assert(cursor.charges_end <= size + 2 && (!cursor.charges_end || offset < cursor.charges_start));
     assert(done <= LIMIT && offset <= size + 2 && (done == 0) == (offset == 0));
     uint32_t released = 0;
     for (size_t i = 0; i < done; i++) released += verdicts[i * VERDICT_SIZE] == CODE_RELEASED;

@@ -28,6 +28,7 @@ enum {
     PACK_UINT_64 = 0xcf,
     PACK_TEXT_8 = 0xd9,
     PACK_TEXT_16 = 0xda,
+    PACK_ARRAY_16 = 0xdc,
 };
 
 static inline void require(reader *r, bool condition) { r->ok = r->ok && condition; }

@@ -2,6 +2,7 @@
 
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import click
@@ -11,8 +12,9 @@ from effectgate.core import commands as c
 from effectgate.core.index import Index
 from effectgate.core.state import State
 from effectgate.core.step import step
-from effectgate.core.table import Kind, Outcome, Ruling
+from effectgate.core.table import Gauge, Kind, Outcome, Ruling
 from effectgate.journal import records
+from effectgate.journal.machine import pay_for_new
 from effectgate.journal.native import NativeIndex
 from effectgate.journal.python_index import PythonIndex
 
@@ -32,6 +34,7 @@ FIRST_COMMANDS: dict[str, c.Command] = {"submit": submit("é鍵🔑" * 4, 1), "r
 
 def seed_inputs(first: c.Command) -> list[bytes]:
     many: list[c.Command] = [submit(str(n), n) for n in range(2, 80)]
+    many[1] = submit("charged", 99)._replace(charges=(c.Charge("b", Gauge.TOTAL, True, 1, 9, 5),))
     rest = b"".join(records.pack(records.tagged(command)) for command in [*many, REPORT])
     return [records.pack(first), records.pack(first) + rest]
 
@@ -47,9 +50,9 @@ def prelude(index: Index) -> State:
 def compare_with_python(commands: bytes) -> int:
     """Whatever C applies, Python must decode and apply alike. Returns how many C applied."""
     index, python = NativeIndex(), prelude(PythonIndex())
-    prelude(index)
+    pay = partial(pay_for_new, prelude(index))
     verdict, offset = memoryview(bytearray(records.VERDICT.size)), 0
-    while (ran := index.run(commands, offset, python.record, 1, verdict))[0]:
+    while (ran := index.run(commands, offset, python.record, 1, verdict, pay))[0]:
         expected = step(python, records.unpack_command(msgspec.Raw(commands[offset : ran[1]])))
         slot, offset = expected.subject, ran[1]
         given = records.unpack_verdict(bytes(verdict), 0), index.read(slot)

@@ -151,7 +151,8 @@ def test_an_audit_finds_terms_that_were_not_kept(tmp_path, monkeypatch, fault):
         hold = gate.submit("r", "k", "wire", SMALL).hold
         with monkeypatch.context() as faulty:
             if fault == "uncharged":
-                faulty.setattr(Policy, "terms", lambda *_: ((), 0))
+                assess = Policy.assess
+                faulty.setattr(Policy, "assess", lambda *call: (assess(*call)[0], (), 0))
             elif fault == "unfrozen":
                 gate.freeze()
                 faulty.setattr(rows, "is_frozen", lambda _: False)

@@ -144,10 +144,8 @@ class Node:
         """An orderly one, which may write a checkpoint."""
         world, store = self._world, self._engine.store
         world.note("restart", self.name)
-        store.failing, store.meanwhile, store.appended = None, None, 0
+        store.failing = store.meanwhile = None
         self._engine.close()
-        if store.appended:
-            world.history.append(Batch(self.name, world.disk.clock, True, True, True, []))
         self._start()
 
     def scan(self, scan: Scan) -> Any:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 from effectgate.errors import JournalError
 from effectgate.journal.catalog import Interrupted
+from effectgate.journal.checkpoint.base import MARKER_START
 from effectgate.journal.checkpoint.shelf import FIRST_NUMBER
 from effectgate.journal.records import Row
 
@@ -49,7 +50,7 @@ class MemoryStore:
         self.seen: dict[str, None] = {}  # what has come of checkpoints, in order
         self.on_catching_up: Callable[[], None] = lambda: None
         self.uncommitted = 0  # writes, including those that were rolled back
-        self.appended = 0  # rows
+        self.appended = 0  # rows that move the time on, which a checkpoint's does not
 
     def _reach(self, method: str) -> Contents:
         if not self.is_connected:
@@ -133,7 +134,7 @@ class MemoryStore:
         rows = self._write("append").rows
         if rows and _first(rows[-1]) >= first:
             raise AssertionError(f"record {first} was appended twice")
-        self.appended += 1
+        self.appended += not commands.startswith(MARKER_START)
         rows.append((Row(first, time, commands, verdicts, hash), values))
 
     def replace_values(self, first: int, values: bytes) -> None:

@@ -89,10 +89,9 @@ def _raise_hold(state: State, proposal: Proposal, reason: Reason, original: int 
 def _schedule(state: State, proposal: Proposal) -> Verdict:
     schedule, blocker = proposal.schedule()
     slot, effect, command = proposal.slot, proposal.effect, proposal.command
-    if schedule is Schedule.RELEASE and command.charges:
-        if toll := limits.toll(state, proposal):
-            return _not_now(state, proposal, toll[0], toll[2])
-        limits.pay(state, proposal)
+    is_charged = schedule is Schedule.RELEASE and command.charges
+    if is_charged and (toll := limits.pay(state, proposal.run, command.charges, slot, effect)):
+        return _not_now(state, proposal, toll[0], toll[2])
     admit(state, proposal)
     if schedule is Schedule.RELEASE:
         effect.permits += 1

@@ -1,14 +1,16 @@
 """Budgets, and rules on history. What a call is charged is an input, like the policy's ruling."""
 
 from effectgate.core.commands import NO_EFFECT, Charge, Grant, Verdict
-from effectgate.core.facts import Proposal
 from effectgate.core.guards import deadline_after, fits, is_due
+from effectgate.core.index import Effect
 from effectgate.core.runs import CONFLICT, OK, UNCHANGED
 from effectgate.core.state import Account, Run, State
 from effectgate.core.table import TOLL, Code, Gauge, Outcome, Reason, Status
 
 _UNDER_WAY = (Status.RUNNING, Status.DOUBT)
 _UNSPENT = (Outcome.PAUSED, Outcome.NOT_PERFORMED)
+_SUCCEEDED = (Outcome.DONE, Outcome.HAPPENED)
+_TOTAL, _CONCURRENT, _AFTER = Gauge.TOTAL, Gauge.CONCURRENT, Gauge.AFTER  # quicker to read
 FOR_EVER = -1  # in place of the time of an entry that no window ends
 
 
@@ -20,7 +22,8 @@ def account_key(state: State, run: Run, charge: Charge) -> tuple[int, str]:
 
 
 def account_of(state: State, run: Run, charge: Charge) -> Account:
-    account = state.accounts.setdefault(account_key(state, run, charge), Account())
+    if (account := state.accounts.get(key := account_key(state, run, charge))) is None:
+        account = state.accounts[key] = Account()
     while charge.window and account.entries:
         permit, (time, amount) = next(iter(account.entries.items()))
         if not is_due(deadline_after(time, charge.window), state.now):
@@ -30,43 +33,44 @@ def account_of(state: State, run: Run, charge: Charge) -> Account:
     return account
 
 
-def toll(state: State, proposal: Proposal) -> tuple[Reason, Charge, int] | None:
-    """The lowest reason not to release it, with its charge and the effect to wait for."""
-    found, read = [], state.index.read
-    for charge in proposal.command.charges:
-        account = account_of(state, proposal.run, charge)
-        used = account.spent - _refund(account, proposal)
-        if charge.gauge is Gauge.CONCURRENT:
-            account.slots = [slot for slot in account.slots if read(slot).status in _UNDER_WAY]
-            used = len(set(account.slots))
-        if charge.gauge is Gauge.AFTER:
-            met = any(
-                read(slot).outcome in (Outcome.DONE, Outcome.HAPPENED) for slot in account.slots
-            )
-        else:
-            met = fits(used, charge.amount, min(charge.bound, account.granted))
-        if reason := TOLL[charge.gauge, met]:
+def pay(
+    state: State, run: Run, charges: tuple[Charge, ...], slot: int, effect: Effect
+) -> tuple[Reason, Charge, int] | None:
+    """Pay for the next permit, or give the lowest reason not to, its charge, and whom to await."""
+    found, bills = [], []
+    for charge in charges:
+        _, gauge, _, amount, bound, _ = charge
+        account = account_of(state, run, charge)
+        refund = _refund(account, slot, effect) if effect.permits else 0
+        used = _under_way(state, account) if gauge is _CONCURRENT else account.spent - refund
+        met = fits(used, amount, min(bound, account.granted))
+        if gauge is _AFTER:
+            met = any(state.index.read(each).outcome in _SUCCEEDED for each in account.slots)
+        if reason := TOLL[gauge, met]:
             found.append((reason, charge, min(account.slots, default=NO_EFFECT)))
-    return min(found, default=None)
-
-
-def _refund(account: Account, proposal: Proposal) -> int:
-    """What it paid for its last permit, if nothing was done under that."""
-    entry = account.entries.get((proposal.slot, proposal.effect.permits))
-    return entry[1] if entry and proposal.effect.outcome in _UNSPENT else 0
-
-
-def pay(state: State, proposal: Proposal) -> None:
-    for charge in proposal.command.charges:
-        account, slot = account_of(state, proposal.run, charge), proposal.slot
-        if charge.gauge is Gauge.TOTAL:
-            if refund := _refund(account, proposal):
-                del account.entries[slot, proposal.effect.permits]
-            time = state.now if charge.window else FOR_EVER
-            account.entries[slot, proposal.effect.permits + 1] = time, charge.amount
-            account.spent += charge.amount - refund
-        elif charge.gauge is not Gauge.AFTER:
+        bills.append((charge, account, refund))
+    if found:
+        return min(found)
+    for (_, gauge, _, amount, _, window), account, refund in bills:
+        if gauge is _TOTAL:
+            if refund:
+                del account.entries[slot, effect.permits]
+            account.entries[slot, effect.permits + 1] = state.now if window else FOR_EVER, amount
+            account.spent += amount - refund
+        elif gauge is not _AFTER:
             account.slots.append(slot)
+    return None
+
+
+def _under_way(state: State, account: Account) -> int:
+    account.slots = [slot for slot in account.slots if state.index.read(slot).status in _UNDER_WAY]
+    return len(set(account.slots))
+
+
+def _refund(account: Account, slot: int, effect: Effect) -> int:
+    """What it paid for its last permit, if nothing was done under that."""
+    entry = account.entries.get((slot, effect.permits))
+    return entry[1] if entry and effect.outcome in _UNSPENT else 0
 
 
 def grant(state: State, command: Grant) -> Verdict:

@@ -79,10 +79,8 @@ def begin(state: State, command: Begin) -> Verdict:
 def finish(state: State, command: Finish) -> Verdict:
     if not lives(state, command.attempt, Life.ACTIVE):
         return UNCHANGED
-    attempt = state.attempts[command.attempt]
-    fence(state, attempt)
-    if command.clean:
-        attempt.life = Life.CLEAN
+    fence(state, attempt := state.attempts[command.attempt])
+    attempt.life = Life.CLEAN if command.clean else Life.BROKEN
     return OK
 
 

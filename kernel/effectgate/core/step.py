@@ -11,6 +11,7 @@ from effectgate.core.facts import FINISHED, WAITING, phase, stage
 from effectgate.core.guards import at_least_one, deadline_after, later
 from effectgate.core.index import Effect
 from effectgate.core.moves import move, refuse, take_outcome
+from effectgate.core.runs import CONFLICT
 from effectgate.core.state import Alarm, State
 from effectgate.core.sweep import sweep
 from effectgate.core.table import HEAR, Code, Hear, Reason, Status
@@ -32,9 +33,7 @@ def step(state: State, command: c.Command) -> Verdict:
 def _on_effect(handler: Callable[[State, int, Effect, Any], Verdict]) -> Callable[..., Verdict]:
     def find(state: State, command: c.Report | c.Decide | c.Withdraw) -> Verdict:
         slot = state.slot(command.run, command.key)
-        if slot is None:
-            return runs.CONFLICT
-        return handler(state, slot, state.index.read(slot), command)
+        return CONFLICT if slot is None else handler(state, slot, state.index.read(slot), command)
 
     return find
 

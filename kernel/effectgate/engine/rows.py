@@ -29,17 +29,20 @@ def submit_fields(
     policy: Policy, request: Submission, runs: bytes, frozen: bool
 ) -> tuple[Any, ...]:
     """The fields of `c.Submit`, judged on the arguments that would run. A bare tuple is faster."""
-    kind, ruling, parallel, _ = policy.judge(request.tool, runs, request.kind)
+    charges: tuple[c.Charge, ...]
+    if policy.has_terms:
+        judgement, charges, hold_time = policy.assess(request.tool, runs, request.kind)
+    else:
+        judgement, charges, hold_time = policy.judge(request.tool, runs, request.kind), (), 0
+    kind, ruling, parallel, _ = judgement
     fields = (
         request.run, request.key, request.tool, call_digest(request.tool, request.args),
         request.attempt, request.ticket, kind, ruling, request.take, request.business, parallel,
         request.group, request.parent, request.seen,
     )  # fmt: skip
-    if frozen or policy.has_terms:
-        charges, hold_time = policy.terms(request.tool, runs)
-        if frozen or charges or hold_time:
-            charges = FROZEN_CHARGES if frozen else charges
-            return (*fields, request.premises, request.claim, charges, hold_time)
+    if frozen or charges or hold_time:
+        charges = FROZEN_CHARGES if frozen else charges
+        return (*fields, request.premises, request.claim, charges, hold_time)
     is_plain = not request.premises and request.claim is None
     return fields if is_plain else (*fields, request.premises, request.claim)
 

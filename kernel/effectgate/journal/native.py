@@ -1,14 +1,17 @@
 """The C index and batch loop, where they were built and are not switched off."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
 from effectgate.core.index import Effect
 from effectgate.journal.recent import EFFECT, ENTRY, Sieve, pack_effect, unpack_effect
+from effectgate.journal.records import VERDICT
 
+# Is given a run's number, packed charges and a new effect's slot. False leaves it to Python.
+Pay = Callable[[int, bytes, int], bool]
 IS_BUILT = find_spec("effectgate._native") is not None
 if IS_BUILT:
     from effectgate._native import ffi, lib
@@ -47,7 +50,7 @@ class NativeIndex:
         if not index:
             raise MemoryError(_OUT_OF_MEMORY)
         self._index = ffi.gc(index, lib.eg_free)
-        self._offset = ffi.new("size_t *")
+        self._cursor = ffi.new("eg_cursor *")
 
     def __len__(self) -> int:
         return int(lib.eg_count(self._index))
@@ -75,14 +78,21 @@ class NativeIndex:
         return list(ffi.unpack(lib.eg_running(self._index), count)) if count else []
 
     def run(
-        self, commands: bytes, offset: int, record: int, limit: int, verdicts: memoryview
+        self, commands: bytes, offset: int, record: int, limit: int, verdicts: memoryview, pay: Pay
     ) -> tuple[int, int]:
         """Apply plain commands until another comes. Returns their count and the next offset."""
-        self._offset[0] = offset
-        out = ffi.from_buffer(verdicts)
-        done = lib.eg_run(self._index, commands, len(commands), self._offset, record, limit, out)
+        index, cursor, size = self._index, self._cursor, len(commands)
+        cursor.offset, cursor.is_paid, out = offset, False, ffi.from_buffer(verdicts)
+        done = lib.eg_run(index, commands, size, cursor, record, limit, out)
+        while (end := cursor.charges_end) and pay(
+            cursor.run, commands[cursor.charges_start : end], lib.eg_count(index)
+        ):
+            cursor.is_paid, rest = True, out + done * VERDICT.size
+            done += lib.eg_run(index, commands, size, cursor, record + done, limit - done, rest)
+            if cursor.is_paid:
+                raise MemoryError(_OUT_OF_MEMORY)
         self.applied += done
-        return done, self._offset[0]
+        return done, cursor.offset
 
     def packed_effects(self) -> bytes:
         size = (len(self) - self._first_slot) * EFFECT.size

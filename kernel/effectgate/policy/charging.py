@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
 from hashlib import sha256
+from json.encoder import encode_basestring_ascii as _quoted
 from typing import Any, NamedTuple
 
 import msgspec
@@ -21,6 +22,7 @@ from effectgate.values.numbers import canonical_text
 
 _NUMBERS = (int, Decimal)  # compared with type(): true is not 1
 _exact_json = msgspec.json.Encoder(decimal_format="number").encode
+_new = tuple.__new__  # a third of the cost of a NamedTuple's own
 
 
 class Unchargeable(Exception):
@@ -44,6 +46,7 @@ class Meter:
         self.reads_arguments = limit.amount is not None or isinstance(limit.per, tuple)
         self.is_divisible = limit.per == "run" and limit.measure is not Measure.CONCURRENT
         self.places = SUM_PLACES if limit.measure is Measure.SUM else 0
+        self._unit: int = 10**self.places
         self._per = compile_path(limit.per) if isinstance(limit.per, tuple) else None
         self._amount = None if limit.amount is None else compile_path(limit.amount)
         window = 0 if limit.window_seconds is None else microseconds(limit.window_seconds)
@@ -57,7 +60,9 @@ class Meter:
 
     def units(self, amount: int | Decimal) -> int:
         """Rounded up. Whatever is over every bound is as good as any other such amount."""
-        return math.ceil(Fraction(min(amount, MAX_BOUND + 1)) * Fraction(10) ** self.places)
+        if type(amount) is int and amount <= MAX_BOUND:
+            return amount * self._unit
+        return math.ceil(Fraction(min(amount, MAX_BOUND + 1)) * self._unit)
 
     def quantity(self, units: int) -> Decimal:
         return Decimal(canonical_text(Decimal(f"{units}e-{self.places}")))
@@ -72,16 +77,20 @@ class Meter:
             value = canonical_text(Decimal(value))
         if type(value) not in (str, bool):
             raise self._lacks(tuple(self.limit.per), "text, a number, true or false")
-        return self._charge._replace(bucket=_digest(self._charge.bucket, value))
+        # As `_digest(bucket, value)`, which takes three times as long.
+        spelled = _quoted(value) if type(value) is str else json.dumps(value)
+        digest = sha256(f'["{self._charge.bucket}", {spelled}]'.encode()).hexdigest()[:32]
+        return _new(Charge, (digest, *self._charge[1:]))
 
     def charge(self, arguments: Any) -> Charge:
-        charge = self.account(arguments)
+        charge = self._charge if self._per is None else self.account(arguments)
         if self._amount is None:
             return charge
         amount = self._amount(arguments)
         if type(amount) not in _NUMBERS or amount < 0:
             raise self._lacks(self.limit.amount or (), "a number of 0 or more")
-        return charge._replace(amount=self.units(amount))
+        bucket, gauge, per_run, _, bound, window = charge
+        return _new(Charge, (bucket, gauge, per_run, self.units(amount), bound, window))
 
     def _lacks(self, path: tuple[str, ...], what: str) -> Unchargeable:
         return Unchargeable(f"{show_limit(self.limit)}, which needs {show_path(path)} to be {what}")
@@ -142,3 +151,9 @@ def itemise(sources: Sequence[Meter | Milestone], arguments: Any) -> list[Item]:
             if known is None or charge.bound < known.charge.bound:
                 items[charge[:2]] = Item(charge, source)
     return list(items.values())
+
+
+def charges_of(sources: Sequence[Meter | Milestone], arguments: Any) -> tuple[Charge, ...]:
+    if len(sources) == 1:
+        return (charge,) if (charge := sources[0].charge(arguments)) else ()
+    return tuple([item.charge for item in itemise(sources, arguments)])

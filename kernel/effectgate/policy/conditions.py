@@ -50,6 +50,9 @@ def compile_path(path: tuple[str, ...]) -> Callable[[Any], Any]:
 def compile_condition(condition: Condition) -> Test:
     """A test of a call's decoded arguments."""
     find, test = compile_path(condition.path), _value_test(condition.operator, condition.operands)
+    if len(condition.path) == 1:
+        [name] = condition.path
+        return lambda arguments: test(arguments.get(name))
     return lambda arguments: None if (value := find(arguments)) is ... else test(value)
 
 
@@ -57,6 +60,8 @@ def _value_test(op: Operator, operands: tuple[Any, ...]) -> Test:
     """A test of one value. None stands for both null and missing."""
     first = operands[0]
     types = _COMPARABLE_TYPES[type(first)]
+    if type(first) is Decimal and abs(first) < 2**63 and first == int(first):
+        first = int(first)  # which compares several times as fast
     match op:
         case Operator.EXISTS:
             return lambda value: (value is not None) is first

@@ -4,12 +4,20 @@ import os
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from effectgate.core.commands import Charge
 from effectgate.core.table import Kind, Ruling
 from effectgate.errors import PolicyError
-from effectgate.policy.charging import Item, Meter, Milestone, Tariff, Unchargeable, itemise
+from effectgate.policy.charging import (
+    Item,
+    Meter,
+    Milestone,
+    Tariff,
+    Unchargeable,
+    charges_of,
+    itemise,
+)
 from effectgate.policy.conditions import Test, compile_condition
 from effectgate.policy.globs import GlobIndex
 from effectgate.policy.hosts import Host
@@ -50,7 +58,7 @@ class _Terms(NamedTuple):
     asking: list[_CompiledRule]  # its ask rules, if any has approvers, approvals or an expiry
 
 
-_Plan = Judgement | Callable[[bytes], Judgement]
+_Plan = Judgement | Callable[[Any], Judgement]  # of the decoded arguments
 
 
 class Policy:
@@ -94,8 +102,10 @@ class Policy:
 
     def judge(self, tool: str, args: bytes, kind: Kind | None) -> Judgement:
         """Judge a call. `args` is a canonical JSON object, and `kind` the tool author's word."""
+        if self.has_terms:
+            return self.assess(tool, args, kind)[0]
         plan = self._plans[kind].get(tool) or self._remember_plan(tool, kind)
-        return plan if isinstance(plan, Judgement) else plan(args)
+        return plan if isinstance(plan, Judgement) else plan(decode_exact(args))
 
     def hosts(self, tool: str) -> tuple[Host, ...]:
         """Where a permit for the tool lets a confined agent connect."""
@@ -113,7 +123,9 @@ class Policy:
     def quorum(self, tool: str, *versions: bytes) -> Quorum:
         """What the ask rules demand that match any of these versions of a call's arguments."""
         asking = self._terms(tool).asking
-        calls = [decode_exact(args) for args in versions] if asking else []
+        return self._quorum(asking, [decode_exact(args) for args in versions] if asking else [])
+
+    def _quorum(self, asking: list[_CompiledRule], calls: list[Any]) -> Quorum:
         matching = (
             each.rule
             for each in asking
@@ -121,11 +133,24 @@ class Policy:
         )
         return Quorum(matching, self.hold_seconds)
 
+    def assess(
+        self, tool: str, args: bytes, kind: Kind | None
+    ) -> tuple[Judgement, tuple[Charge, ...], int]:
+        """With the submit's charges, and how long its hold lasts if not as long as any other."""
+        plan = self._plans[kind].get(tool) or self._remember_plan(tool, kind)
+        sources, reads_arguments, asking = self._terms(tool)
+        arguments = decode_exact(args) if reads_arguments or asking or callable(plan) else None
+        judgement = plan if isinstance(plan, Judgement) else plan(arguments)
+        try:
+            charges = charges_of(sources, arguments) if sources else ()
+        except Unchargeable as lack:
+            charges = ()
+            if judgement.ruling is not Ruling.DENY:
+                judgement = judgement._replace(ruling=Ruling.DENY, reason=str(lack))
+        return judgement, charges, self._quorum(asking, [arguments]).hold_time if asking else 0
+
     def terms(self, tool: str, args: bytes) -> tuple[tuple[Charge, ...], int]:
-        """A submit's charges, and how long its hold lasts if not as long as any other."""
-        sources, _, asking = self._terms(tool)
-        charges = tuple(item.charge for item in self.items(tool, args)) if sources else ()
-        return charges, self.quorum(tool, args).hold_time if asking else 0
+        return self.assess(tool, args, None)[1:]
 
     def _terms_of(self, tool: str) -> _Terms:
         sources = self.tariff.sources(tool)
@@ -143,10 +168,7 @@ class Policy:
         # Models invent tool names. Emptying the cache bounds it with no bookkeeping on a hit.
         if len(plans) >= MAX_CACHED_TOOLS:
             plans.clear()
-        plan = self._plan(tool, kind)
-        if self.has_terms and (terms := self._terms(tool)).reads_arguments:
-            plan = _if_chargeable(plan, terms.sources)
-        plans[tool] = plan
+        plan = plans[tool] = self._plan(tool, kind)
         return plan
 
     def _plan(self, tool: str, declared: Kind | None) -> _Plan:
@@ -189,28 +211,12 @@ def _has_terms(rule: Rule) -> bool:
     return bool(rule.approvers or rule.approvals > 1 or rule.hold_seconds)
 
 
-def _if_chargeable(plan: _Plan, sources: list[Meter | Milestone]) -> _Plan:
-    """Denies a call that lacks an argument which a limit or a requirement reads."""
-
-    def judge(args: bytes) -> Judgement:
-        judgement = plan if isinstance(plan, Judgement) else plan(args)
-        if judgement.ruling is not Ruling.DENY:
-            try:
-                itemise(sources, decode_exact(args))
-            except Unchargeable as lack:
-                return judgement._replace(ruling=Ruling.DENY, reason=str(lack))
-        return judgement
-
-    return judge
-
-
 def _by_arguments(rules: list[_CompiledRule], otherwise: Judgement, pick: Pick | None) -> _Plan:
     """Judges by the first of `rules` that matches. They come strictest first."""
     kind, _, parallel, _ = otherwise
     steps = [(rule.tests, Judgement(kind, rule.ruling, parallel, rule.reason)) for rule in rules]
 
-    def judge(args: bytes) -> Judgement:
-        arguments = decode_exact(args)
+    def judge(arguments: Any) -> Judgement:
         # A match for want of an answer stands, unless an equal rule gives a plainer reason.
         cautious: Judgement | None = None
         for tests, judgement in steps if pick is None else [steps[at] for at in pick(arguments)]:

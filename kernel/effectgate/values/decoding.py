@@ -1,6 +1,7 @@
 """JSON to values: quickly for what the gate wrote, strictly for what others did."""
 
 import json
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, NoReturn
 
@@ -20,17 +21,13 @@ from effectgate.values.limits import (
 from effectgate.values.numbers import read_fraction, read_integer
 
 _read = msgspec.json.Decoder(float_hook=read_fraction).decode
-_read_exact = msgspec.json.Decoder(float_hook=Decimal).decode
+# Reads the gate's own JSON with every fraction as a Decimal.
+decode_exact: Callable[[bytes], Any] = msgspec.json.Decoder(float_hook=Decimal).decode
 
 
 def decode(data: bytes) -> Any:
     """Read the gate's own JSON. A fraction is a float if that loses nothing, else a Decimal."""
     return _read(data)
-
-
-def decode_exact(data: bytes) -> Any:
-    """Read the gate's own JSON with every fraction as a Decimal."""
-    return _read_exact(data)
 
 
 def decode_result(data: bytes) -> Any:

@@ -5,6 +5,7 @@ a record can change an object's bytes.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import msgspec
@@ -36,6 +37,7 @@ from effectgate.journal.checkpoint.shelf import Shelf
 from effectgate.journal.records import pack
 
 Name = tuple[int, int, bytes]  # in the index
+_Entry = tuple[tuple[int, int], tuple[int, int]]  # of an account
 _SPENT = Outcome.DONE, Outcome.FAILED, Outcome.HAPPENED
 
 
@@ -93,7 +95,7 @@ _UNPACK: dict[int, Callable[[bytes], Any]] = {
         kinds.DETAIL: _Detail,
         kinds.BASIS: _Basis,
         kinds.LOOKALIKES: tuple[list[int], set[int]],
-        kinds.ACCOUNT: tuple[int, int, list[tuple[tuple[int, int], tuple[int, int]]], list[int]],
+        kinds.ACCOUNT: tuple[int, int, list[_Entry], list[int]],
         kinds.HOLD_CHANGES: list[tuple[int, int, Answer | None, Reason | None]],
     }.items()
 }
@@ -280,8 +282,24 @@ class Objects:
         whole = pack((account.granted, account.spent, entries, account.slots))
         if (old := self.looked_up.get(name)) and old[1] == whole:
             return whole  # no record has changed it, so another writer would not have loaded it
-        needed = [it for it in entries if it[1][0] != FOR_EVER or self._is_refundable(*it[0])]
-        return pack((account.granted, account.spent, needed, account.slots))
+        return pack((account.granted, account.spent, self._condensed(entries), account.slots))
+
+    def _condensed(self, entries: list[_Entry]) -> list[_Entry]:
+        """What cannot be refunded goes, or in a window joins its neighbours of the same time."""
+        kept: list[_Entry] = []
+        for entry in entries:
+            (slot, permit), (time, amount) = entry
+            if permit > 0 and (slot in self._running or self._is_refundable(slot, permit)):
+                kept.append(entry)
+            elif kept and kept[-1][0][1] < 0 and kept[-1][1][0] == time:
+                kept[-1] = kept[-1][0], (time, kept[-1][1][1] + amount)
+            elif time != FOR_EVER:
+                kept.append(((slot, -abs(permit)), (time, amount)))  # which no refund looks for
+        return kept
+
+    @cached_property
+    def _running(self) -> set[int]:
+        return set(self._index.running())
 
     def _is_refundable(self, slot: int, permit: int) -> bool:
         effect = self._index.read(slot)
