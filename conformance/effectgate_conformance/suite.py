@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from effectgate import GateError, Tls, scratch
+from effectgate.extras import install_command
 from effectgate_conformance import promises, scenarios, vectors
 from effectgate_conformance.program import Program
 from effectgate_conformance.replay import Difference, Implementation, differences
@@ -18,7 +19,7 @@ from effectgate_conformance.scenarios.changing import has_prover
 DATA = Path(__file__).parent
 # Given a label and an amount of work, a context in which each piece done is reported.
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], object]]]
-NOT_RUN = "not run: it needs the prover (pip install 'effectgate[changes]')"
+NOT_RUN = f"not run: it needs the prover ({install_command('changes')})"
 _MakeScratch = Callable[[], scratch.BaseScratch]
 
 

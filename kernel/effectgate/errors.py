@@ -32,6 +32,10 @@ class Forbidden(Misuse):
     """A sidecar does not accept this token, or not for this request. Nothing changed."""
 
 
+class MissingExtra(Misuse, ImportError):
+    """A feature's packages are not installed. The message ends with the command that adds them."""
+
+
 class NoRun(Misuse):
     """A gated function was called outside any run."""
 

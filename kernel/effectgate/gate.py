@@ -5,8 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self, TypeVar, overload
 
@@ -21,7 +20,8 @@ from effectgate.client.scope import Parent, Run, Scope, Within
 from effectgate.client.session import Distant, Session
 from effectgate.engine.book import Book
 from effectgate.engine.engine import Engine
-from effectgate.errors import InvalidValue, Misuse
+from effectgate.errors import InvalidValue
+from effectgate.extras import needing
 from effectgate.journal.catalog import KEY_VARIABLE
 from effectgate.journal.postgres_url import is_postgres, shown
 from effectgate.journal.store import is_store, open_store
@@ -34,14 +34,6 @@ _SIDECARS = "unix:PATH, grpc://HOST:PORT or grpcs://HOST:PORT"
 
 def is_sidecar(url: str | os.PathLike[str]) -> bool:
     return os.fspath(url).startswith(("unix:", "grpc://", "grpcs://"))
-
-
-@contextmanager
-def needing_sidecar() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise Misuse(f'A sidecar needs: pip install "effectgate[sidecar]" ({error})') from None
 
 
 class Gate(Facade):
@@ -108,7 +100,7 @@ class Gate(Facade):
     def _sidecar(
         self, url: str, token: str | None, namespace: str | None, tls: Tls | None, deadline: float
     ) -> Distant:
-        with needing_sidecar():
+        with needing("sidecar"):
             from effectgate.sidecar.address import Address
             from effectgate.sidecar.remote import Remote
         return Remote(Address(url, token, namespace, tls), deadline)

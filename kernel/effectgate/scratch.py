@@ -15,7 +15,8 @@ from effectgate.client.session import Distant
 from effectgate.engine.engine import Engine
 from effectgate.engine.scratch import MAX_TRACES, ScratchJournals, Trace, paths
 from effectgate.errors import InvalidValue
-from effectgate.gate import Gate, is_sidecar, needing_sidecar
+from effectgate.extras import needing
+from effectgate.gate import Gate, is_sidecar
 from effectgate.policy import Policy
 from effectgate.views import Tls
 
@@ -87,7 +88,7 @@ class SidecarScratch(BaseScratch):
         if not is_sidecar(url):
             raise InvalidValue(f"{url} is not a sidecar's address.")
         deadline = checks.seconds("deadline", deadline, least=0.01)
-        with needing_sidecar():
+        with needing("sidecar"):
             from effectgate.sidecar.scratch import RemoteJournals
         journals = RemoteJournals(url, token, tls, deadline)
 

@@ -9,7 +9,7 @@ from adapters.plain_loop import POLICY, Loop, call
 from api.conftest import served  # noqa: F401
 from api.support import LONG, eventually
 from effectgate import Forbidden, Gate, Held, Misuse, NoRun, Policy, Refused, Repeated
-from effectgate_adapters.kit import Done, Paused, Told, Visit, needing
+from effectgate_adapters.kit import Done, Paused, Told, Visit
 
 MAIL, REFUND = call("mail", to="kim"), call("refund", amount=900)
 YES, NO = {"approved": True}, {"approved": False}
@@ -339,10 +339,3 @@ def test_an_approval_does_not_outlive_its_tools_schema(loop):
     schemas["refund"]["required"] = ["iban"]
     loop.visit().register(schemas)
     assert (kinds(loop.play(REFUND)), loop.done) == ([Told], [])
-
-
-def test_only_a_missing_framework_names_its_extra():
-    with pytest.raises(ImportError, match=r'"effectgate\[mine\]"'), needing("mine", "no_such"):
-        __import__("no_such_framework")
-    with pytest.raises(ImportError, match="No module named"), needing("mine", "other"):
-        __import__("no_such_framework")

@@ -272,4 +272,4 @@ harness.propose([{"op": "delete", "address": "config/n"}])
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert done.stdout == b"1\n"
-    assert b'pip install "effectgate[changes]"' in done.stderr
+    assert b"pip install 'effectgate[changes]'" in done.stderr

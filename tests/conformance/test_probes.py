@@ -104,7 +104,7 @@ def test_the_log_alone_gives_the_findings(name, log, findings):
 def test_a_missing_framework_names_its_install_command_and_fails(conformance, add_framework, words):
     add_framework("not_here", "import a_framework_that_nobody_has")
     result = conformance("probes", *words)
-    assert 'pip install "effectgate[not-here]"' in result.stdout
+    assert "pip install 'effectgate[not-here]'" in result.stdout
     assert (result.exit_code, result.stdout.splitlines()[-1]) == (1, "FAILED")
 
 

@@ -91,4 +91,4 @@ def test_guarded_graph_stays_guarded_through_copies_and_batch(gate, tools, world
 def test_import_without_the_extra_names_the_install_command():
     code = "import sys; sys.modules['langgraph'] = None; import effectgate_adapters.langgraph"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert 'pip install "effectgate[langgraph]"' in done.stderr.splitlines()[-1]
+    assert "pip install 'effectgate[langgraph]'" in done.stderr.splitlines()[-1]

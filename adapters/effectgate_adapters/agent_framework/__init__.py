@@ -1,8 +1,8 @@
 """The gate for Microsoft Agent Framework. See docs/agent-framework.md."""
 
-from effectgate_adapters.kit import needing
+from effectgate.extras import needing
 
-with needing("agent-framework", "agent_framework"):
+with needing("agent-framework"):
     from effectgate_adapters.agent_framework.agents import guard
 
 __all__ = ["guard"]

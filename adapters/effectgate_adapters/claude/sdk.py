@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, cast
 import msgspec
 
 from effectgate import Gate
+from effectgate.extras import needing
 from effectgate_adapters.claude.events import Event, halt, read_event
 from effectgate_adapters.claude.hooks import Hooks
-from effectgate_adapters.kit.extras import needing
 
 if TYPE_CHECKING:
     from claude_agent_sdk import CanUseTool, ClaudeAgentOptions, PermissionResult
@@ -39,7 +39,7 @@ def guard(
 
     A call is blocked if the gate has not answered `timeout` seconds after `wait`.
     """
-    with needing("claude", "claude_agent_sdk"):
+    with needing("claude"):
         from claude_agent_sdk import HookMatcher
 
     hooks = Hooks(gate, run=run, wait=wait, lease=lease, ungated=ungated)

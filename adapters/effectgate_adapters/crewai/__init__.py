@@ -1,8 +1,8 @@
 """CrewAI behind the gate. See docs/crewai.md."""
 
-from effectgate_adapters.kit import needing
+from effectgate.extras import needing
 
-with needing("crewai", "crewai"):
+with needing("crewai"):
     from effectgate_adapters.crewai.guarding import guard
 
 __all__ = ["guard"]

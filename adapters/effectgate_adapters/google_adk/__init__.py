@@ -1,8 +1,8 @@
 """Google's Agent Development Kit behind the gate. See docs/google-adk.md."""
 
-from effectgate_adapters.kit import needing
+from effectgate.extras import needing
 
-with needing("google-adk", "google"):
+with needing("google-adk"):
     from effectgate_adapters.google_adk.confirmations import answer, resume
     from effectgate_adapters.google_adk.runner import guard
 

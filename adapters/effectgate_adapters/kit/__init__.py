@@ -1,7 +1,6 @@
 """What every adapter shares, so that each is only its framework's wiring. See docs/adapters.md."""
 
 from effectgate_adapters.kit.bodies import Body
-from effectgate_adapters.kit.extras import needing
 from effectgate_adapters.kit.keys import ToolCall
 from effectgate_adapters.kit.outcomes import Done, Outcome, Paused, Told
 from effectgate_adapters.kit.turns import Member, Turn
@@ -19,5 +18,4 @@ __all__ = [
     "Turn",
     "Visit",
     "current_visit",
-    "needing",
 ]

@@ -4,9 +4,9 @@ agent = create_agent(model, tools, middleware=[GateMiddleware(gate)], checkpoint
 agent = guard(agent, gate)
 """
 
-from effectgate_adapters.kit import needing
+from effectgate.extras import needing
 
-with needing("langgraph", "langchain", "langgraph"):
+with needing("langgraph"):
     from effectgate_adapters.langgraph.guarding import guard
     from effectgate_adapters.langgraph.harness import HarnessMiddleware
     from effectgate_adapters.langgraph.items import cell_key

@@ -1,8 +1,8 @@
 """The gate for LlamaIndex's agents and `AgentWorkflow`. See docs/llama-index.md."""
 
-from effectgate_adapters.kit import needing
+from effectgate.extras import needing
 
-with needing("llama-index", "llama_index", "workflows"):
+with needing("llama-index"):
     from effectgate_adapters.llama_index.events import Decision, Question
     from effectgate_adapters.llama_index.guarding import guard
 

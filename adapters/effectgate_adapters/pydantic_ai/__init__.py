@@ -1,8 +1,8 @@
 """The gate for Pydantic AI agents. See docs/pydantic-ai.md."""
 
-from effectgate_adapters.kit import needing
+from effectgate.extras import needing
 
-with needing("pydantic-ai", "pydantic_ai", "pydantic_graph"):
+with needing("pydantic-ai"):
     from effectgate_adapters.pydantic_ai.guarding import guard
 
 __all__ = ["guard"]

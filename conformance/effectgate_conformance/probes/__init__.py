@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import cast
 
-from effectgate import Misuse, NotFound
+from effectgate import MissingExtra, NotFound
+from effectgate.extras import needing
 from effectgate_conformance.probes import frameworks
 from effectgate_conformance.probes.running import Probe, probe
 from effectgate_conformance.probes.wiring import Wiring
@@ -52,13 +53,15 @@ def wiring_of(framework: str) -> Wiring:
 
 
 def run(framework: str) -> Report:
-    install = f'pip install "effectgate[{framework}]"'
     try:
-        wiring = wiring_of(framework)
-    except ImportError as error:
-        if isinstance(error, ModuleNotFoundError) and "." not in (error.name or "."):
-            return Report(framework, False, {}, [], f"{error.name} is not installed: {install}")
-        raise Misuse(f"The installed {framework} does not fit ({error}). Run: {install}") from error
+        with needing(framework):
+            wiring = wiring_of(framework)
+    except MissingExtra as error:
+        # Only a whole package that is absent is left out. One that does not fit is an error.
+        cause = error.__context__
+        if isinstance(cause, ModuleNotFoundError) and "." not in (cause.name or "."):
+            return Report(framework, False, {}, [], str(error))
+        raise
     probes = probe(wiring.SHAPES)
     has_run = any(each.with_gate.outcome == "clean" for each in probes)
     versions = {name: version(name) for name in wiring.DISTRIBUTIONS}

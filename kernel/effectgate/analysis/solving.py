@@ -8,19 +8,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from effectgate.analysis.terms import NotProved, Script, Term
-from effectgate.errors import Misuse
+from effectgate.extras import needing
 
 T = TypeVar("T")
 _WISHES_DROPPED_SINGLY = 12
 _WISH_SECONDS = 1.0
 _thread = threading.local()  # a context is slow to make, and serves one thread
-
-
-def _z3() -> Any:
-    try:
-        return importlib.import_module("z3")
-    except ImportError:
-        raise Misuse('Analysing a policy needs z3. Run: pip install "effectgate[policy]"') from None
 
 
 class Model:
@@ -50,7 +43,8 @@ def solve(
     script: Script, claim: Term, deadline: float, read: Callable[[Model], T] | None = None
 ) -> T | bool:
     """False if nothing satisfies `claim`. Else what `read` makes of a solution, or True."""
-    z3 = _z3()
+    with needing("policy"):
+        z3 = importlib.import_module("z3")
     if not hasattr(_thread, "context"):
         _thread.context = z3.Context()
     wishes = script.wishes if read else []

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Any, TypeVar
 
 from effectgate.changes.formulas import Term, Undecided
-from effectgate.errors import Misuse
+from effectgate.extras import needing
 
 T = TypeVar("T")
 # A context is slow to make, and serves one thread at a time.
@@ -15,12 +15,8 @@ _idle_contexts: list[Any] = []
 
 
 def optional(module: str) -> Any:
-    try:
+    with needing("changes"):
         return importlib.import_module(module)
-    except ImportError:
-        raise Misuse(
-            f'Checking a change needs {module}. Run: pip install "effectgate[changes]"'
-        ) from None
 
 
 class Model:

@@ -1,15 +1,15 @@
 """Ed25519-signed chain heads, which show that a journal was later cut short or rewritten."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
 
 from effectgate.engine.book import Book
-from effectgate.errors import InvalidValue, Misuse
+from effectgate.errors import InvalidValue
+from effectgate.extras import needing
 from effectgate.journal import archives, records
 
 _MAX_FILE_BYTES = 64 * 1024
@@ -27,14 +27,6 @@ class Head(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return "\0".join(map(str, parts)).encode()
 
 
-@contextmanager
-def _needing_cryptography() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise Misuse(f'Signed heads need: pip install "effectgate[audit]" ({error})') from None
-
-
 def create_private(path: Path) -> None:
     """An empty file that only its owner can read."""
     try:
@@ -50,7 +42,7 @@ def _read(path: Path) -> bytes:
 
 def make_key(private: Path) -> Path:
     """Write a new private key, and its public half beside it. Returns the public one's path."""
-    with _needing_cryptography():
+    with needing("audit"):
         from cryptography.hazmat.primitives import serialization as s
         from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
     key, public = Ed25519PrivateKey.generate(), Path(f"{private}.pub")
@@ -65,7 +57,7 @@ def make_key(private: Path) -> Path:
 
 
 def sign(book: Book, private: Path) -> Head:
-    with _needing_cryptography():
+    with needing("audit"):
         from cryptography.exceptions import UnsupportedAlgorithm
         from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
         from cryptography.hazmat.primitives.serialization import load_pem_private_key
@@ -84,7 +76,7 @@ def sign(book: Book, private: Path) -> Head:
 
 def read_heads(paths: Iterable[Path], public: Path) -> list[Head]:
     """The heads in these files, if this key signed each."""
-    with _needing_cryptography():
+    with needing("audit"):
         from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
         from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
         from cryptography.hazmat.primitives.serialization import load_pem_public_key

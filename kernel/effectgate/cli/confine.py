@@ -12,6 +12,7 @@ from effectgate import Misuse, Policy
 from effectgate.cli import text
 from effectgate.cli.connection import Connection, connection_options, is_sidecar
 from effectgate.cli.options import json_option
+from effectgate.extras import needing
 
 _PATH = click.Path(path_type=Path)
 
@@ -65,10 +66,8 @@ def confine(
 
     if sys.platform != "linux":
         raise Misuse(f"`confine` needs Linux's namespaces, and this is {sys.platform}.")
-    try:
+    with needing("confine"):
         from effectgate.confine.running import Confinement, run
-    except ModuleNotFoundError as error:
-        raise Misuse(f"`confine` needs {error.name}: pip install 'effectgate[confine]'") from None
 
     token, tls = "", None
     if not is_sidecar(connection.url):

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from effectgate import Misuse
 from effectgate.cli import text
 from effectgate.cli.connection import PEM_FILE
 from effectgate.cli.options import answer, json_option
 from effectgate.cli.tokens import gate_file_option
+from effectgate.extras import needing
 from effectgate.journal.postgres_url import shown
 
 if TYPE_CHECKING:
@@ -21,18 +21,13 @@ if TYPE_CHECKING:
 
 DEFAULT_ADDRESS = "127.0.0.1:7412"
 HOSTS_HELP = "A further host name by which browsers reach the inbox. Repeatable."
-_EXTRA_MODULES = {"jinja2", "markupsafe", "starlette", "uvicorn"}
 
 
 def serving(
     path: str, listen: str, hosts: Sequence[str], **tls: Path | None
 ) -> "AbstractContextManager[Serving]":
-    try:
+    with needing("inbox"):
         from effectgate.inbox import server
-    except ModuleNotFoundError as error:
-        if str(error.name).partition(".")[0] not in _EXTRA_MODULES:
-            raise
-        raise Misuse(f"The inbox needs {error.name}: pip install 'effectgate[inbox]'") from None
     return server.serving(path, listen, hosts, **tls)
 
 

@@ -8,7 +8,6 @@ import socket
 from collections.abc import Coroutine, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -45,8 +44,6 @@ def _target(words: tuple[str, ...], url: str | None, bearer_file: Path | None) -
         raise click.UsageError("--bearer-file goes with --url.")
     if words and shutil.which(words[0]) is None:
         raise Misuse(f"There is no program {words[0]!r} to start as the MCP server.")
-    if find_spec("mcp") is None:
-        raise Misuse("`mcp` needs the MCP SDK: pip install 'effectgate[mcp]'")
     from effectgate_adapters import mcp as proxy
 
     bearer = read_token(bearer_file) if bearer_file else None

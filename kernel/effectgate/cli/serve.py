@@ -10,16 +10,14 @@ from queue import Empty, SimpleQueue
 
 import click
 
-from effectgate import Misuse
 from effectgate.cli import inbox
 from effectgate.cli.connection import PEM_FILE
 from effectgate.cli.options import json_option
 from effectgate.cli.tokens import gate_file_option, is_new_gate
+from effectgate.extras import needing
 from effectgate.journal.postgres_url import shown
 from effectgate.sidecar.tokens import TokenStore
 from effectgate.values import check_id
-
-_EXTRA_MODULES = {"grpc", "grpc_health", "grpc_reflection", "google", "prometheus_client"}
 
 
 def _policies(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, Path]:
@@ -118,12 +116,8 @@ def serve(
       effectgate serve --gate gate.db --policy policy.toml --listen unix:gate.sock --web
       effectgate serve --policy eu=eu.toml --policy us=us.toml --listen 127.0.0.1:7411
     """
-    try:
+    with needing("sidecar"):
         from effectgate.sidecar import limits, listening, observer, server
-    except ModuleNotFoundError as error:
-        if str(error.name).partition(".")[0] not in _EXTRA_MODULES:
-            raise
-        raise Misuse(f"`serve` needs {error.name}: pip install 'effectgate[sidecar]'") from None
 
     tls = None
     if tls_cert and tls_key:

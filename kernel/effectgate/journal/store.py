@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Protocol, Self, TypeVar
 
-from effectgate.errors import InvalidValue, JournalError, Misuse
+from effectgate.errors import InvalidValue, JournalError
+from effectgate.extras import needing
 from effectgate.journal.catalog import Catalog, Interrupted
 from effectgate.journal.postgres_url import is_postgres
 from effectgate.journal.records import Row
@@ -110,10 +111,8 @@ def check_store(url: str | os.PathLike[str]) -> None:
 
 
 def postgres_store(url: str) -> "PostgresStore":
-    try:
+    with needing("postgres"):
         from effectgate.journal.postgres import PostgresStore
-    except ImportError as error:
-        raise Misuse(f'PostgreSQL needs: pip install "effectgate[postgres]" ({error})') from None
     return PostgresStore(url)
 
 
