@@ -24,6 +24,7 @@ POLICY = 'default = "deny"\n[[rule]]\ntool = "refund"\nthen = "allow"\n'
 LIMITS = {
     "calls per run": 'per = "run"\ncalls = 1_000_000_000',
     "a sum a day": 'per = "gate"\nsum = "amount"\nmax = 1_000_000_000_000\nwindow = "24h"',
+    "calls at a time": 'per = "gate"\nconcurrent = 1000',
     "a sum per order": 'per = "args.order_id"\nsum = "amount"\nmax = 1000',
 }
 CALLERS = 1, 8, 32, 128, 512
@@ -157,8 +158,10 @@ def with_terms(limit: str) -> str:
 def under_limits(folder: Path) -> Figures:
     """The sidecar with one condition and one limit on each of 50 tools, beside its plain rate"""
     for finish in False, True:
+        # Permits that never end would use up any number of places.
+        limits = {name: it for name, it in LIMITS.items() if finish or "concurrent" not in it}
         with ExitStack() as stack:
-            policies = POLICY, *map(with_terms, LIMITS.values())
+            policies = POLICY, *map(with_terms, limits.values())
             gates = [stack.enter_context(sidecar(folder, rules)) for rules in policies]
             seconds = [0.0] * len(gates)
             for _ in range(4):
@@ -166,7 +169,7 @@ def under_limits(folder: Path) -> Figures:
                     seconds[at] += 64_000 / ours(gate, 128, 64_000, finish=finish).rate
         what = "whole calls" if finish else "admissions"
         yield Figure(f"{what} of 128 callers, plain", 4 * 64_000 / seconds[0], "/s")
-        for name, taken in zip(LIMITS, seconds[1:], strict=True):
+        for name, taken in zip(limits, seconds[1:], strict=True):
             yield Figure(f"{what}, {name} / plain", seconds[0] / taken, "x", at_least=0.5)
 
 

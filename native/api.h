@@ -41,6 +41,8 @@ const eg_effect *eg_read(const eg_index *index, uint32_t slot);
 uint32_t eg_count(const eg_index *index);
 uint32_t eg_running_count(const eg_index *index);
 const uint32_t *eg_running(const eg_index *index);
+/* Moves the running ones to the front, and returns how many they are. */
+size_t eg_running_among(const eg_index *index, uint32_t *slots, size_t count);
 /* The names that a checkpoint keeps, 20 bytes each. The pointer lasts until the next change. */
 uint32_t eg_name_count(const eg_index *index);
 const void *eg_names(const eg_index *index);

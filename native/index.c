@@ -198,6 +198,15 @@ uint32_t eg_running_count(const eg_index *index) { return index->running.count; 
 
 const uint32_t *eg_running(const eg_index *index) { return index->running.items; }
 
+size_t eg_running_among(const eg_index *index, uint32_t *slots, size_t count) {
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        const eg_effect *effect = eg_read(index, slots[i]);
+        if (effect && effect->status == STATUS_RUNNING) slots[kept++] = slots[i];
+    }
+    return kept;
+}
+
 uint32_t eg_name_count(const eg_index *index) { return index->names.entries.count; }
 
 const void *eg_names(const eg_index *index) { return index->names.entries.items; }

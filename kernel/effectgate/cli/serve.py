@@ -1,5 +1,6 @@
 """`serve`."""
 
+import gc
 import logging
 import re
 import signal
@@ -159,6 +160,9 @@ def serve(
         )
         if is_new:
             observer.log(logging.WARNING, "gate_created", path=shown(path))
+        # A batch makes thousands of short-lived objects, and nearly none of them a cycle.
+        gc.freeze()
+        gc.set_threshold(20_000)
         while _next(signals) == signal.SIGHUP:
             running.reload()
 

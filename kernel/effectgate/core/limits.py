@@ -5,9 +5,8 @@ from effectgate.core.guards import deadline_after, fits, is_due
 from effectgate.core.index import Effect
 from effectgate.core.runs import CONFLICT, OK, UNCHANGED
 from effectgate.core.state import Account, Run, State
-from effectgate.core.table import TOLL, Code, Gauge, Outcome, Reason, Status
+from effectgate.core.table import TOLL, Code, Gauge, Outcome, Reason
 
-_UNDER_WAY = (Status.RUNNING, Status.DOUBT)
 _UNSPENT = (Outcome.PAUSED, Outcome.NOT_PERFORMED)
 _SUCCEEDED = (Outcome.DONE, Outcome.HAPPENED)
 _TOTAL, _CONCURRENT, _AFTER = Gauge.TOTAL, Gauge.CONCURRENT, Gauge.AFTER  # quicker to read
@@ -63,8 +62,9 @@ def pay(
 
 
 def _under_way(state: State, account: Account) -> int:
-    account.slots = [slot for slot in account.slots if state.index.read(slot).status in _UNDER_WAY]
-    return len(set(account.slots))
+    in_doubt = state.doubts.intersection(account.slots) if state.doubts else ()
+    account.slots = sorted({*state.index.running_among(account.slots), *in_doubt})
+    return len(account.slots)
 
 
 def _refund(account: Account, slot: int, effect: Effect) -> int:

@@ -77,6 +77,11 @@ class NativeIndex:
         count = lib.eg_running_count(self._index)
         return list(ffi.unpack(lib.eg_running(self._index), count)) if count else []
 
+    def running_among(self, slots: list[int], /) -> list[int]:
+        array = ffi.new("uint32_t[]", slots)
+        kept: list[int] = ffi.unpack(array, lib.eg_running_among(self._index, array, len(slots)))
+        return kept
+
     def run(
         self, commands: bytes, offset: int, record: int, limit: int, verdicts: memoryview, pay: Pay
     ) -> tuple[int, int]:

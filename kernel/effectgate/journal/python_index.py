@@ -53,6 +53,9 @@ class PythonIndex:
     def running(self) -> Iterable[int]:
         return list(self._running)
 
+    def running_among(self, slots: list[int], /) -> list[int]:
+        return [*self._running.intersection(slots)]
+
     def packed_effects(self) -> bytes:
         return b"".join(map(pack_effect, self._effects.values()))
 

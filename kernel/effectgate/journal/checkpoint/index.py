@@ -89,6 +89,13 @@ class LayeredIndex:
             statuses = enumerate(_statuses(self._page(page)), page * _PAGE_EFFECTS)
             yield from (slot for slot, status in statuses if status == Status.RUNNING)
 
+    def running_among(self, slots: list[int], /) -> list[int]:
+        running = self.recent.running_among(slots)
+        if min(slots, default=self._first_slot) < self._first_slot:
+            old = (slot for slot in slots if slot < self._first_slot)
+            running += (slot for slot in old if self.read(slot).status is Status.RUNNING)
+        return running
+
     def shelve(self) -> list[int]:
         """Write the changed and the new pages. Returns the busy ones."""
         last, filled = divmod(self._first_slot, _PAGE_EFFECTS)

@@ -4,6 +4,7 @@ A query may load an object, and may fill the caches inside it. Those are left ou
 a record can change an object's bytes.
 """
 
+import weakref
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple, cast
@@ -110,7 +111,10 @@ class Objects:
 
     def __init__(self, state: State, index: LayeredIndex, shelf: Shelf, counts: Counts) -> None:
         self._record = state.record
-        self._state, self._index, self._shelf, self._counts = state, index, shelf, counts
+        # The state holds this. A cycle would keep its index in memory until the next collection.
+        self._state = state = cast(State, weakref.proxy(state))
+        self._index: LayeredIndex = weakref.proxy(index)
+        self._shelf, self._counts = shelf, counts
         self.looked_up: dict[Name, tuple[int, bytes] | None] = {}  # each with its blob
         self.large_bytes = 0  # of those that make a checkpoint slow
         self._runs: dict[int, Run] = {}
