@@ -51,8 +51,8 @@ def compare_with_python(commands: bytes) -> int:
     """Whatever C applies, Python must decode and apply alike. Returns how many C applied."""
     index, python = NativeIndex(), prelude(PythonIndex())
     pay = partial(pay_for_new, prelude(index))
-    verdict, offset = memoryview(bytearray(records.VERDICT.size)), 0
-    while (ran := index.run(commands, offset, python.record, 1, verdict, pay))[0]:
+    verdict, offset = bytearray(records.VERDICT.size), 0
+    while (ran := index.run(commands, offset, python.record, verdict, 0, pay))[0]:
         expected = step(python, records.unpack_command(msgspec.Raw(commands[offset : ran[1]])))
         slot, offset = expected.subject, ran[1]
         given = records.unpack_verdict(bytes(verdict), 0), index.read(slot)

@@ -189,7 +189,7 @@ def test_the_c_loop_finds_the_marks_and_takes_a_plain_submit():
     machine, verdicts = Machine(NativeIndex), bytearray(VERDICT.size)
     machine.do(c.Enter("r", None))
     packed = pack(tagged(submission("a")))
-    taken, _ = machine.state.index.run(packed, 0, machine.state.record, 1, memoryview(verdicts))
+    taken, _ = machine.state.index.run(packed, 0, machine.state.record, verdicts, 0, None)
     assert (taken, unpack_verdict(verdicts, 0).code) == (1, Code.RELEASED)
 
 

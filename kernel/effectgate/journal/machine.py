@@ -41,14 +41,13 @@ def apply(state: State, time: int, commands: bytes, count: int) -> bytes:
         raise ValueError("the commands and the verdicts differ in number")
     advance(state, time)
     index = state.index.recent if type(state.index) is LayeredIndex else state.index
-    verdicts = memoryview(bytearray(count * VERDICT.size))
+    verdicts = bytearray(count * VERDICT.size)
     pay = partial(pay_for_new, state)
     done, offset, packed = 0, len(head), None
     while done < count:
         # The byte after a command's first is its tag.
         if isinstance(index, native.NativeIndex) and commands[offset + 1] in _PLAIN_TAGS:
-            rest = verdicts[done * VERDICT.size :]
-            plain, offset = index.run(commands, offset, state.record, count - done, rest, pay)
+            plain, offset = index.run(commands, offset, state.record, verdicts, done, pay)
             state.record += plain
             done += plain
             if done == count:
@@ -59,4 +58,4 @@ def apply(state: State, time: int, commands: bytes, count: int) -> bytes:
         done += 1
     if offset != len(commands):
         raise ValueError("bytes follow the last command")
-    return verdicts.tobytes()
+    return bytes(verdicts)

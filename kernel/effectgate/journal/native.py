@@ -83,11 +83,18 @@ class NativeIndex:
         return kept
 
     def run(
-        self, commands: bytes, offset: int, record: int, limit: int, verdicts: memoryview, pay: Pay
+        self, commands: bytes, offset: int, record: int, verdicts: bytearray, at: int, pay: Pay
     ) -> tuple[int, int]:
-        """Apply plain commands until another comes. Returns their count and the next offset."""
+        """Apply plain commands until another comes, with their verdicts from number `at` on.
+
+        Returns their count and the next offset.
+        """
+        limit = len(verdicts) // VERDICT.size - at
         index, cursor, size = self._index, self._cursor, len(commands)
-        cursor.offset, cursor.is_paid, out = offset, False, ffi.from_buffer(verdicts)
+        cursor.offset, cursor.is_paid = offset, False
+        # Not of a memoryview: CPython can crash if it collects one in a traceback while it is lent.
+        start = ffi.from_buffer(verdicts)
+        out = start + at * VERDICT.size
         done = lib.eg_run(index, commands, size, cursor, record, limit, out)
         while (end := cursor.charges_end) and pay(
             cursor.run, commands[cursor.charges_start : end], lib.eg_count(index)
