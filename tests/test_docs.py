@@ -42,3 +42,13 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_readme_repeats_the_probes_matrix():
+    cells = re.findall(
+        r"^(?!parallel).* without +(.*)$", (ROOT / "docs/probes.md").read_text(), re.M
+    )
+    faults = [[cell == "VIOLATED" for cell in row.split()] for row in cells if row[0] in "Vo"]
+    rows = [line.split("|")[2:-1] for line in PAGES[0].read_text().splitlines() if "| ✗" in line]
+    assert [["✗" in cell for cell in row] for row in rows] == faults
+    assert len(faults) == 8
