@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from analysis import seeded
 from effectgate import Policy, PolicyError
 from effectgate.cli import main
-from effectgate.policy import reading
+from effectgate.policy import reading, when
 
 SCHEMA = json.loads(CliRunner().invoke(main, ["policy", "schema"]).stdout)
 is_valid = jsonschema.Draft7Validator(SCHEMA).is_valid
@@ -59,7 +59,7 @@ def test_the_schema_is_one_and_has_the_readers_keys():
     top = SCHEMA["properties"]
     assert set(top) == set(reading._TOP_KEYS)
     assert set(top["tools"]["additionalProperties"]["properties"]) == set(reading._TOOL_KEYS)
-    assert set(SCHEMA["definitions"]["argument"]["properties"]) == set(reading._OPERATORS)
+    assert set(SCHEMA["definitions"]["argument"]["properties"]) == set(when._OPERATORS)
     for table in ("rule", "limit", "require"):
         keys = getattr(reading, f"_{table.upper()}_KEYS")
         assert set(top[table]["items"]["properties"]) == set(keys)

@@ -2,7 +2,7 @@
 
 from msgspec import Raw, Struct, structs
 
-from effectgate import Cell, Effect, Event, Hold, Rerun, Retraction
+from effectgate import Cell, ClaimVerdict, Effect, Event, Hold, Intent, Rerun, Retraction
 
 
 def stored(data: bytes | None) -> Raw | None:
@@ -35,6 +35,14 @@ def rerun(view: Rerun) -> dict[str, object]:
 
 def cell(view: Cell) -> dict[str, object]:
     return _fields(view)
+
+
+def intent(view: Intent) -> dict[str, object]:
+    return {name: value for name, value in _fields(view).items() if name != "ops"}
+
+
+def claim_verdict(view: ClaimVerdict) -> dict[str, object]:
+    return _fields(view) | {"intent": view.intent and intent(view.intent)}
 
 
 def retraction(view: Retraction) -> dict[str, object]:
