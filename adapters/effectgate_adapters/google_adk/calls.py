@@ -18,6 +18,7 @@ from effectgate_adapters.google_adk.confirmations import MARK
 from effectgate_adapters.kit import Body, Done, Member, Options, Paused, Told, ToolCall, Turn, Visit
 from effectgate_adapters.kit.keys import digest
 from effectgate_adapters.kit.outcomes import not_run
+from effectgate_adapters.kit.variables import setting
 
 Run = Callable[..., Awaitable[Any]]
 current_scope: ContextVar[Scope | None] = ContextVar("effectgate adk scope", default=None)
@@ -253,14 +254,12 @@ class Call:
             ):
                 body.error = ValueError(problem)
                 return {"error": not_run(self.tool.name, problem)}
-            token = current_scope.set(inner)
             try:
-                result = await run(args=dict(body.args), tool_context=self.context)
+                with setting(current_scope, inner):
+                    result = await run(args=dict(body.args), tool_context=self.context)
             except BaseException as error:
                 raised.append(error)
                 raise
-            finally:
-                current_scope.reset(token)
             if self._has_asked or inner.has_inner_pause:
                 raised.append(_ToolPaused(result))
                 raise raised[0]

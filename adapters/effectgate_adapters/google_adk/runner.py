@@ -23,6 +23,7 @@ from effectgate_adapters.google_adk.confirmations import (
 )
 from effectgate_adapters.google_adk.plugin import GatePlugin
 from effectgate_adapters.kit import Options, Visit
+from effectgate_adapters.kit.variables import setting
 
 R = TypeVar("R", bound=Runner)
 Events = AsyncGenerator[Event, None]
@@ -58,14 +59,12 @@ def guard(runner: R, gate: Gate, **options: Any) -> R:
 
 async def _next_in(scope: Scope, events: Events) -> Event | None:
     """A generator shares its caller's context, which must not be left with the scope."""
-    token = current_scope.set(scope)
     try:
-        event = await anext(events, None)
+        with setting(current_scope, scope):
+            event = await anext(events, None)
     except Exception:
         if not scope.failures:
             raise
-    finally:
-        current_scope.reset(token)
     if scope.failures:
         raise scope.failures[0]
     return event

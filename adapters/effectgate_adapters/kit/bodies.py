@@ -15,6 +15,7 @@ from effectgate import Call, Gate, Held, Hold, Misuse, Permit, Refused, ResultNo
 from effectgate_adapters._steps import Step, Steps, ask, drive, drive_async
 from effectgate_adapters.kit.keys import agent_place, inside
 from effectgate_adapters.kit.outcomes import Done, Paused, edit_notice
+from effectgate_adapters.kit.variables import setting
 
 if TYPE_CHECKING:
     from effectgate_adapters.kit.visits import Visit
@@ -98,13 +99,13 @@ class Body:
 
     @contextmanager
     def _inside(self) -> Iterator[None]:
-        token = running_body.set(self)
         try:
-            with self.visit.gate.within(self.visit.attempt, self.permit, host=self):
+            with (
+                setting(running_body, self),
+                self.visit.gate.within(self.visit.attempt, self.permit, host=self),
+            ):
                 yield
         finally:
-            with suppress(ValueError):  # the collector closes a coroutine in any context
-                running_body.reset(token)
             self.abandon()
 
     def _perform(

@@ -19,7 +19,7 @@ from effectgate_adapters.kit.keys import digest
 from effectgate_adapters.langgraph.threads import block_on, runs_event_loop
 from effectgate_adapters.langgraph.turns import KEY_PREFIX
 
-CALL_KEY, TASK_KEY = "__pregel_call", "__pregel_task_id"
+CALL_KEY = "__pregel_call"
 _TOOL, _FUNCTION = "langgraph-tool@", "langgraph-function@"
 _SEEN, _USED = "effectgate:", "effectgate_used"
 # A task's @task calls, interrupts and subgraphs are told apart by the order in which it makes them.

@@ -1,25 +1,20 @@
 """Stops a LangChain tool that starts without a permit, anywhere under guard."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
 
+from effectgate_adapters.kit.variables import setting
 from effectgate_adapters.langgraph.invocation import Invocation
 
 _permitted: ContextVar[list[str]] = ContextVar("effectgate_permitted")
 
 
-@contextmanager
-def permitting(tool: str) -> Iterator[None]:
+def permitting(tool: str) -> AbstractContextManager[None]:
     """For one start of the tool, and none of those that its body starts."""
-    token = _permitted.set([tool])
-    try:
-        yield
-    finally:
-        _permitted.reset(token)
+    return setting(_permitted, [tool])
 
 
 class Tripwire(BaseCallbackHandler):

@@ -14,6 +14,7 @@ from workflows.runtime.types.results import WaitingForEvent
 from effectgate import Misuse
 from effectgate_adapters.kit import Body, Done, Member, Outcome, Told, ToolCall
 from effectgate_adapters.kit.outcomes import not_run
+from effectgate_adapters.kit.variables import setting
 from effectgate_adapters.llama_index import tools
 from effectgate_adapters.llama_index.invocations import Invocation
 
@@ -51,14 +52,12 @@ class Call:
             await self.invocation.wait_for(self.ctx, got.hold)
 
     async def _run(self, tool: AsyncBaseTool, body: Body) -> ToolOutput:
-        token = current_call.set(None)  # what the tool looks up for itself is not this call
         try:
-            output = await tool.acall(**{**body.args, **tools.injected(tool, self.ctx)})
+            with setting(current_call, None):  # what the tool looks up for itself is not this call
+                output = await tool.acall(**{**body.args, **tools.injected(tool, self.ctx)})
         except Exception as error:
             call = ToolCall(None, body.permit.tool, body.args)
             output = tools.error_output(call, str(error), error)
-        finally:
-            current_call.reset(token)
         if output.is_error:
             body.error = output.exception or RuntimeError(output.content)
         return output

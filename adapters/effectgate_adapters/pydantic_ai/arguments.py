@@ -1,7 +1,6 @@
 """Arguments in two forms: validated for the tool, and plain for policy and approver."""
 
 import json
-from base64 import urlsafe_b64encode
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -9,9 +8,9 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_ai import ModelRetry, RunContext
 from pydantic_ai.toolsets import ToolsetTool
-from pydantic_core import to_json, to_jsonable_python
+from pydantic_core import to_jsonable_python
 
-from effectgate import NotPerformed
+from effectgate import InvalidValue, NotPerformed, check_arguments
 from effectgate_adapters.kit.arguments import plain
 
 Args = dict[str, Any]
@@ -49,9 +48,17 @@ def exact(args_json: bytes) -> Args:
     return dict(json.loads(args_json, parse_float=Decimal))
 
 
-def matches(value: Any, stored: Any, *, with_defaults: bool = False) -> bool:
-    """Whether the gate stores `value` as `stored`, perhaps apart from fields that were left out."""
-    match = partial(matches, with_defaults=with_defaults)
+def matches(args: Args, args_json: bytes, *, with_defaults: bool = False) -> bool:
+    """Whether `args` are those of a permit, perhaps apart from fields that it leaves out."""
+    try:
+        return check_arguments(args) == args_json or _fits(args, exact(args_json), with_defaults)
+    except InvalidValue:
+        return False
+
+
+def _fits(value: Any, stored: Any, with_defaults: bool) -> bool:
+    """An edit comes back from validation with 5 as 5.0, and with a list as a set in any order."""
+    match = partial(_fits, with_defaults=with_defaults)
     if isinstance(value, dict) and isinstance(stored, dict):
         fields = dict(zip(to_jsonable_python(dict.fromkeys(value)), value.values(), strict=True))
         has_keys = fields.keys() >= stored.keys() if with_defaults else len(fields) == len(stored)
@@ -65,11 +72,7 @@ def matches(value: Any, stored: Any, *, with_defaults: bool = False) -> bool:
 
 
 def _json(value: Any) -> Any:
-    if isinstance(value, Decimal):
-        return value
-    if isinstance(value, bytes):
-        return urlsafe_b64encode(value).decode()
-    return json.loads(to_json(value), parse_float=Decimal)
+    return exact(check_arguments({"value": value}))["value"]
 
 
 def _frozen(value: Any) -> object:
@@ -82,11 +85,10 @@ def approved(
     tool: ToolsetTool[Any], args_json: bytes, validated: Args, ctx: RunContext[Any]
 ) -> Args:
     """What to call the tool with, so that it gets the permit's arguments and no others."""
-    permitted = exact(args_json)
-    if matches(shown(tool, validated), permitted):
+    if matches(shown(tool, validated), args_json):
         return validated
     again = validate(tool, args_json, ctx)
-    if again is None or not matches(shown(tool, again), permitted, with_defaults=True):
+    if again is None or not matches(shown(tool, again), args_json, with_defaults=True):
         raise NotPerformed(
             f"the approved arguments {args_json.decode()} do not pass its validation unchanged."
         )

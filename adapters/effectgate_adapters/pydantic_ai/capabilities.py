@@ -36,6 +36,7 @@ from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 from effectgate import Held
 from effectgate_adapters.kit import Body
+from effectgate_adapters.kit.variables import setting
 from effectgate_adapters.pydantic_ai.arguments import Args
 from effectgate_adapters.pydantic_ai.history import unwrapped
 from effectgate_adapters.pydantic_ai.invocation import Invocation
@@ -211,11 +212,8 @@ class Inner(AbstractCapability[Any]):
         handler: WrapOutputProcessHandler,
     ) -> Any:
         async def call(body: Body | None) -> Any:
-            token = _output_body.set(body)
-            try:
+            with setting(_output_body, body):
                 return await handler(output)
-            finally:
-                _output_body.reset(token)
 
         ungated = self._invocation.options.ungated
         if not output_context.has_function or name_of(output_context) in ungated:

@@ -10,7 +10,7 @@ from effectgate import Held, NotPerformed
 from effectgate_adapters.kit import Body, Paused, Told, ToolCall
 from effectgate_adapters.kit.arguments import plain
 from effectgate_adapters.kit.outcomes import not_run
-from effectgate_adapters.pydantic_ai.arguments import Args, exact, matches
+from effectgate_adapters.pydantic_ai.arguments import Args, matches
 from effectgate_adapters.pydantic_ai.invocation import Invocation
 
 
@@ -58,7 +58,7 @@ class OutputFunctions:
 
 def check_approved(body: Body, context: OutputContext, output: Any) -> None:
     """The framework has no way to validate an edit, so the model has to make it."""
-    if not matches(_args_of(context, output), exact(body.permit.args_json)):
+    if not matches(_args_of(context, output), body.permit.args_json):
         why = f"it may only run with {body.permit.args_json.decode()}."
         body.error = NotPerformed(why)
         raise ModelRetry(not_run(name_of(context), why))

@@ -1,6 +1,5 @@
 """The real files under a harness's root."""
 
-import fcntl
 import os
 import stat
 import time
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from effectgate.changes.limits import Limits, check_content, check_size
 from effectgate.changes.states import Item
+from effectgate.claims import locks
 from effectgate.claims.files import TEMPORARY, folder_of
 from effectgate.client.submitting import pauses
 from effectgate.errors import Conflict, InvalidValue
@@ -38,13 +38,13 @@ class Disk:
         folder = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
         try:
             waits = pauses(time.monotonic() + (patience or 0))
-            while not (is_locked := _try_lock(folder)) and (pause := next(waits, None)):
+            while not (is_locked := locks.try_lock(folder)) and (pause := next(waits, None)):
                 time.sleep(pause)
             if not is_locked and patience is not None:
                 raise Conflict(f"Another change to {self.root} is still under way. Try again.")
             yield is_locked
         finally:
-            fcntl.flock(folder, fcntl.LOCK_UN)  # a child that a probe forked would keep it
+            locks.unlock(folder)
             os.close(folder)
 
     def read(self, address: str) -> Item | None:
@@ -121,10 +121,3 @@ def _create(folder: int, name: str, item: Item) -> None:
         file.flush()
         os.fchmod(file.fileno(), item.mode or 0)
         os.fsync(file.fileno())
-
-
-def _try_lock(folder: int) -> bool:
-    with suppress(BlockingIOError):
-        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        return True
-    return False

@@ -1,6 +1,5 @@
 """Writes to one worktree under one intent. Each is a gated effect."""
 
-import fcntl
 import os
 import re
 import threading
@@ -8,7 +7,7 @@ from collections.abc import Callable, Mapping
 from hashlib import sha256
 from typing import NamedTuple, Self, cast
 
-from effectgate.claims import files, footing, lines, paths
+from effectgate.claims import files, footing, lines, locks, paths
 from effectgate.claims.desk import Desk, claim_of
 from effectgate.claims.performing import perform
 from effectgate.claims.repository import Entry, Repository
@@ -91,13 +90,9 @@ class Broker:
         footing.check_head(worktree, intent)
         self._busy = threading.Lock()
         self._lock = (worktree.own / "effectgate-worktree.lock").open("ab")
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not locks.try_lock(self._lock):
             self._lock.close()
-            raise Conflict(
-                f"Another broker has {worktree.root}. Give each its own worktree."
-            ) from None
+            raise Conflict(f"Another broker has {worktree.root}. Give each its own worktree.")
 
     def close(self) -> None:
         with self._busy:

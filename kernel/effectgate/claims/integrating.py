@@ -8,7 +8,7 @@ from typing import IO
 
 import msgspec
 
-from effectgate.claims import acceptance, landing
+from effectgate.claims import acceptance, landing, locks
 from effectgate.claims.desk import Desk, claim_of, insist, is_named
 from effectgate.claims.freezing import Patch, patch_of, whole_file
 from effectgate.claims.inspecting import judge, verb
@@ -143,7 +143,7 @@ class Integration:
         def let_others_go() -> None:
             nonlocal has_lock
             has_lock = False
-            landing.unlock(held)
+            locks.unlock(held)
 
         def act() -> None:
             nonlocal obstacle

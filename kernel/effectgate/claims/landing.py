@@ -4,7 +4,6 @@ A note in git's common folder is written before the branch moves, and removed on
 the end. Whoever finds a note while the lock is free finishes what it describes.
 """
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,7 +12,7 @@ from typing import IO
 
 import msgspec
 
-from effectgate.claims import files
+from effectgate.claims import files, locks
 from effectgate.claims.freezing import index_lines
 from effectgate.claims.repository import Repository
 from effectgate.client.deciding import ask
@@ -38,19 +37,20 @@ class Landing(msgspec.Struct):
 
 
 @contextmanager
-def lock(repository: Repository, *, wait: bool = True) -> Iterator[IO[bytes]]:
-    """One integration at a time. Without `wait`, raises BlockingIOError if one is under way."""
+def _lock_file(repository: Repository) -> Iterator[IO[bytes]]:
     with (repository.common / "effectgate-integration.lock").open("ab") as file:
-        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         try:
             yield file
         finally:
-            unlock(file)
+            locks.unlock(file)
 
 
-def unlock(file: IO[bytes]) -> None:
-    """Closing is not enough: something that a git hook started may have the file open."""
-    fcntl.flock(file, fcntl.LOCK_UN)
+@contextmanager
+def lock(repository: Repository) -> Iterator[IO[bytes]]:
+    """One integration at a time."""
+    with _lock_file(repository) as file:
+        locks.lock(file)
+        yield file
 
 
 def publish(worktree: Repository, landing: Landing, held: IO[bytes]) -> None:
@@ -100,8 +100,9 @@ def recover(session: Session, repository: Repository) -> None:
     """Settle what a crash left, unless an integration is under way, which does so itself."""
     if _notes(repository):
         # A caller that may only look leaves it to the next.
-        with suppress(BlockingIOError, Forbidden), lock(repository, wait=False):
-            settle(session, repository)
+        with suppress(Forbidden), _lock_file(repository) as file:
+            if locks.try_lock(file):
+                settle(session, repository)
 
 
 def settle(session: Session, repository: Repository) -> None:

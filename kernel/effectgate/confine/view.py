@@ -85,7 +85,6 @@ class View:
         for path in (*write, *read):
             self._refuse_movable(path)
         self.given = [real(path) for path in (*write, *read)]
-        self.writable = [real(path) for path in write]
 
     def _show(self, path: Path, access: Access) -> None:
         self._links |= _links_on(path)
