@@ -13,10 +13,12 @@ import pytest
 from api.support import ALLOW, exit_code, perform
 from effectgate import Conflict, Gate, JournalDamaged, JournalError
 from effectgate.journal import copying
+from effectgate.journal.checkpoint.shelf import seal
 from effectgate.journal.copying import copy_gate
 from effectgate.journal.postgres import PostgresStore
 from effectgate.journal.sqlite import SqliteStore
 from effectgate.journal.store import open_store
+from effectgate.sidecar.server import Server
 from effectgate.sidecar.tokens import TokenStore
 from journal.support import write_story
 from postgres.workers import die_before_the_commit
@@ -34,7 +36,7 @@ def new(url, tmp_path):
 
 
 def contents(url):
-    store = open_store(url, None, create=False)
+    store = open_store(url, None, create=False, even_moved=True)
     found = {"tokens": store.tokens(), "key": store.key_fingerprint()}
     for name, number in store.namespaces().items():
         store.turn_to(number)
@@ -55,7 +57,7 @@ def test_copy_is_the_same_gate(new, open_gate, outside, cli, old, fresh):
     raw.begin()
     for first in range(0, 3000, 3):  # with gaps, and over several pages
         raw.append(first, 0, b"no replay could read this", bytes(10), b"hash", os.urandom(2000))
-    raw.put_blobs((n * n, os.urandom(n)) for n in range(700))
+    raw.put_blobs(seal(n * n, os.urandom(n)) for n in range(2, 700))
     raw.commit()
     raw.disconnect()
 
@@ -126,7 +128,8 @@ def test_copy_that_reads_back_wrong_is_dropped(new, url, gate, monkeypatch, kind
 def test_move_under_load_runs_each_effect_once(new, open_gate, outside, threads, old, fresh):
     source, destination, started = new(old), new(fresh), threading.Event()
     open_gate(source).close()
-    gate = Gate(source)
+    gate, tokens = Gate(source), TokenStore(source)
+    tokens.create("ann", "agent")
 
     def work():
         for n in itertools.count():
@@ -136,11 +139,11 @@ def test_move_under_load_runs_each_effect_once(new, open_gate, outside, threads,
     working = threads.submit(work)
     started.wait()
     copy_gate(source, destination, move=True)
-    assert "was moved" in str(working.exception())
+    assert f"was moved to {destination} " in str(working.exception())
     with pytest.raises(JournalError, match="was moved"):
         gate.close()
-    with closing(TokenStore(source)) as tokens, pytest.raises(JournalError, match="was moved"):
-        tokens.create("ann", "agent")
+    with closing(tokens), pytest.raises(JournalError, match="was moved"):
+        tokens.revoke("ann")
     with pytest.raises(Conflict, match="two live copies"):
         copy_gate(source, new(fresh), move=True)
 
@@ -148,6 +151,52 @@ def test_move_under_load_runs_each_effect_once(new, open_gate, outside, threads,
     for n in range(count):
         perform(moved, outside, "r", f"k{n}", args={"n": n})
     assert outside.seen == [f"k{n}" for n in range(count)]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_moved_gate_says_where_it_went(new, cli, tmp_path, kind):
+    source, destination = new(kind), new(kind)
+    Gate(source).close()
+    assert cli("copy", "--move", source, destination).exit_code == 0
+    for words in ["pending"], ["token", "list"], ["token", "create", "ann", "--role", "agent"]:
+        result = cli(*words, "--gate", source)
+        assert result.exit_code and f"was moved to {destination} " in result.output
+    with pytest.raises(JournalError, match="was moved to"):
+        Server(source, f"unix:{tmp_path}/gate.sock")
+    assert f"moved to {destination} already" in cli("copy", "--move", source, destination).output
+    assert cli("audit", "verify", "--gate", source).exit_code == 0
+    assert cli("copy", source, new("file")).exit_code == 0
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_copy_names_the_archives_that_it_needs(new, open_gate, outside, cli, tmp_path, kind):
+    source, destination, archive = new(kind), new("file"), tmp_path / "old.archive"
+    with open_gate(source) as gate:
+        perform(gate, outside, "r", "k")
+        gate.close_run("r")
+    assert "archive" not in cli("copy", source, new("file")).output.replace(str(tmp_path), "")
+    assert cli("archive", archive, "--before", "0s", "--gate", source).exit_code == 0
+    output = cli("copy", source, destination).output
+    assert "were not copied" in output and f"  {archive}\n" in output
+    assert cli("audit", "verify", "--gate", destination).exit_code == 0
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("move", [False, True])
+def test_garbled_checkpoint_is_not_copied_and_can_still_be_rebuilt(new, open_gate, cli, kind, move):
+    source, destination = new(kind), new("file")
+    open_gate(source).close()
+    assert cli("checkpoint", "--gate", source).exit_code == 0
+    store = open_store(source, "default", create=False)
+    store.begin()
+    number, data = store.blobs(0, 2**32)[-1]
+    store.put_blobs([(number, b"?" + data)])
+    store.commit()
+    store.disconnect()
+    with pytest.raises(JournalDamaged, match=f"blob {number} of its checkpoint is garbled"):
+        copy_gate(source, destination, move=move)
+    assert cli("checkpoint", "--rebuild", "--gate", source).exit_code == 0
+    assert copy_gate(source, destination, move=move).blobs
 
 
 def test_key_has_to_be_taken_along(new, open_gate, outside, cli, tmp_path, monkeypatch):

@@ -118,7 +118,9 @@ def test_bad_schema_is_refused(url, schema):
 
 
 def test_missing_extra_is_named(url, monkeypatch):
-    monkeypatch.setitem(sys.modules, "effectgate.journal.postgres", None)
+    for name in "", "_catalog", "_session", "_wire":
+        monkeypatch.delitem(sys.modules, f"effectgate.journal.postgres{name}", raising=False)
+    monkeypatch.setitem(sys.modules, "psycopg", None)
     with pytest.raises(Misuse, match=r"effectgate\[postgres\]"):
         open_store(url, "default", create=True)
 
@@ -129,3 +131,11 @@ def test_names_are_data(url, open_gate):
         caller = tokens.authenticate(tokens.create(name, "agent", name))
     assert (caller.name, caller.namespace) == (name, name)
     assert open_gate(namespace=name, create=False).pending() == []
+
+
+def test_unknown_parameter_is_named_unless_it_may_be_part_of_a_password(url):
+    with pytest.raises(InvalidValue, match="has no parameter 'shema'"):
+        Gate(f"{url}&shema=a")
+    with pytest.raises(InvalidValue, match="percent-encode") as refusal:
+        Gate(f"{url}&password=correct&horse=battery")
+    assert "horse" not in str(refusal.value)

@@ -1,5 +1,6 @@
 """Restarts, failovers, cut connections and stalled holders of the lock."""
 
+import logging
 import os
 import signal
 import time
@@ -8,10 +9,11 @@ from contextlib import closing, suppress
 import pytest
 
 from api.support import ALLOW, LONG, eventually, exit_code, perform, processes
-from effectgate import Gate, JournalDamaged, JournalError, Policy
+from effectgate import Gate, JournalDamaged, JournalError, Policy, Unavailable
 from effectgate.journal import postgres_session
 from effectgate.journal.catalog import Interrupted
 from effectgate.journal.store import open_store
+from effectgate.sidecar.server import Server
 from effectgate.sidecar.tokens import TokenStore
 from postgres.cluster import Cluster
 from postgres.relay import Relay, cut
@@ -60,6 +62,33 @@ def test_long_outage_releases_nothing_and_the_gate_recovers(cluster, gate, outsi
     assert outside.seen == []
     perform(gate, outside, "r", "k")
     assert outside.seen == ["k"]
+
+
+@pytest.mark.parametrize("noticed_by", [None, "default"], ids=["tokens", "engine"])
+def test_sidecar_tells_caller_and_log_why_it_cannot_answer(
+    relay, outside, monkeypatch, caplog, tmp_path, noticed_by
+):
+    caplog.set_level(logging.INFO, "effectgate.sidecar")
+    monkeypatch.setattr(postgres_session, "RECONNECT_SECONDS", 0.05)
+    monkeypatch.setattr("effectgate.sidecar.tokens._TRUST_SECONDS", 3600 if noticed_by else 0)
+    with Server(relay.url, f"unix:{tmp_path}/s", {"default": Policy.parse(ALLOW)}) as server:
+        token = server.tokens.create("ann", "agent")
+        with Gate(server.url, token=token, deadline=1) as gate:
+            perform(gate, outside, "r", "before")
+            target, relay.target = relay.target, relay.target.with_name("gone")
+            relay.cut()
+            status = "" if noticed_by else "UNAVAILABLE: "
+            for _ in range(2):
+                with pytest.raises(Unavailable, match=f"{status}The journal .* is unreachable: ."):
+                    gate.lookup_run("r")
+            relay.target = target
+            perform(gate, outside, "r", "after")
+    assert outside.seen == ["before", "after"]
+    failed, recovered = [each for each in caplog.records if each.msg.startswith("journal_")]
+    assert (failed.msg, failed.fields["namespace"]) == ("journal_failed", noticed_by)
+    assert "is unreachable" in failed.fields["error"]
+    assert (recovered.msg, recovered.fields) == ("journal_recovered", {"namespace": noticed_by})
+    assert not [each for each in caplog.records if each.exc_info]
 
 
 def lose_request(data, client, server):
@@ -157,7 +186,7 @@ def test_frozen_holder_is_cut_off_and_commits_nothing(url, gate, outside, sql, s
     frozen = spawn(freeze_with_the_lock, url, woke)
     eventually(lambda: sql(HOLDERS))
     perform(gate, outside, "r", "k")
-    eventually(lambda: os.kill(frozen.pid, signal.SIGCONT) or woke.is_set())
+    eventually(lambda: woke.is_set() or os.kill(frozen.pid, signal.SIGCONT))
     assert (exit_code(frozen), outside.seen) == (0, ["k"])
     assert sql("select data from blobs where number = 12345") == []
 

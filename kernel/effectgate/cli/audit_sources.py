@@ -26,7 +26,7 @@ class _Fault(NamedTuple):
 
 @contextmanager
 def opened(path: str | Path, namespace: str, *, create: bool) -> Iterator[Book]:
-    store = open_store(path, namespace, create=create)
+    store = open_store(path, namespace, create=create, even_moved=True)
     try:
         yield Book(store, namespace)
     except store.errors as error:

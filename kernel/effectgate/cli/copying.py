@@ -39,6 +39,12 @@ def copy(source: str, destination: str, move: bool, as_json: bool) -> None:
         if move
         else f"{new} is a backup: it does not know what {old} releases from now on.",
     ]
+    if copied.archives:
+        lines.append(
+            "The other records are in archive files, which were not copied. Keep them: the copy"
+            " needs them for audits and rebuilds."
+        )
+        lines += (f"  {path}" for path in copied.archives)
     if copied.has_key:
         lines.append(
             f"The key for secret arguments was not copied. It is {_key_file(old)}. For the copy,"

@@ -68,10 +68,10 @@ def no_namespace(name: str, namespace: str) -> JournalError:
     return JournalError(f"{name} has no namespace {namespace!r}.")
 
 
-def moved(name: str) -> JournalError:
+def moved(name: str, destination: str | None) -> JournalError:
     return JournalError(
-        f"The gate at {name} was moved with `effectgate copy --move`, and takes no more writes."
-        " Use the new one."
+        f"The gate at {name} was moved to {destination or 'another address'} with `effectgate copy"
+        " --move`, and takes no more writes. Use the new one."
     )
 
 

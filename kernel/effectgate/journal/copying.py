@@ -9,8 +9,9 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from effectgate.errors import Conflict, JournalDamaged, JournalError
-from effectgate.journal import records
+from effectgate.journal import archives, records
 from effectgate.journal.catalog import TokenRow
+from effectgate.journal.checkpoint.shelf import unseal
 from effectgate.journal.postgres_url import is_postgres, shown
 from effectgate.journal.records import Row
 from effectgate.journal.sqlite import APPLICATION_ID, SqliteStore, sync_folder
@@ -25,6 +26,7 @@ class Copied(NamedTuple):
     blobs: int
     tokens: int
     has_key: bool
+    archives: list[str]  # the files that hold the other records, for the source and the copy alike
     digest: str  # SHA-256, of all that was read and again of all that was written
 
 
@@ -41,23 +43,25 @@ class _Blobs(NamedTuple):
     blobs: list[tuple[int, bytes]]
 
 
+class _Archive(NamedTuple):
+    path: str
+
+
 class _Key(NamedTuple):
     fingerprint: bytes
 
 
-_Piece = _Namespace | _Rows | _Blobs | TokenRow | _Key
+_Piece = _Namespace | _Rows | _Archive | _Blobs | TokenRow | _Key
 
 
 def copy_gate(source: str, destination: str, *, move: bool = False) -> Copied:
     """The source as of one moment. With `move`, it is first closed to writes for good."""
     check_store(destination)
     with ExitStack() as stack:
-        origin = open_store(source, None, create=False)
+        origin = open_store(source, None, create=False, even_moved=True)
         stack.callback(origin.disconnect)
         with explaining(origin):
             if move:
-                with _draft(destination, keep=False):
-                    pass  # a destination that is no good must not cost the source its life
                 _seal(origin, destination)
             origin.snapshot()
         try:
@@ -76,12 +80,43 @@ def copy_gate(source: str, destination: str, *, move: bool = False) -> Copied:
 
 def _seal(origin: Store, destination: str) -> None:
     place = shown(destination) if is_postgres(destination) else os.path.realpath(destination)
-    origin.seal(place)
+    if origin.moved_to() in (None, place):
+        _rehearse(origin, destination)
+        origin.seal(place)
     if (earlier := origin.moved_to()) != place:
         raise Conflict(
             f"{origin.name} was moved to {earlier}, and two live copies could each run an effect."
             " If that gate was never used, copy this one without --move."
         )
+
+
+def _rehearse(origin: Store, destination: str) -> None:
+    """A move that is bound to fail must not cost the source its life."""
+    try:
+        with _draft(destination, keep=False):
+            pass
+    except Conflict:
+        if (place := origin.moved_to()) is None:
+            raise
+        raise Conflict(
+            f"{origin.name} was moved to {place} already. If that command finished, use the new"
+            " gate. If it was interrupted, something else has since taken that address."
+        ) from None
+    for number in origin.namespaces().values():
+        origin.turn_to(number)
+        for _ in _checked_blobs(origin):
+            pass
+
+
+def _checked_blobs(store: Store) -> Iterator[_Archive | _Blobs]:
+    yield from (_Archive(str(each.location())) for each in archives.listed(store))
+    first = 0
+    while numbers := store.blob_numbers(first, _BLOBS_AT_ONCE):
+        blobs = store.blobs(first, numbers[-1] + 1 - first)
+        for blob in blobs:
+            unseal(store, *blob)
+        yield _Blobs(blobs)
+        first = numbers[-1] + 1
 
 
 def _pieces(store: Store) -> Iterator[_Piece]:
@@ -93,10 +128,7 @@ def _pieces(store: Store) -> Iterator[_Piece]:
             while page := store.page(first):
                 yield _Rows(page)
                 first = page[-1][0].first + 1
-            first = 0
-            while numbers := store.blob_numbers(first, _BLOBS_AT_ONCE):
-                yield _Blobs(store.blobs(first, numbers[-1] + 1 - first))
-                first = numbers[-1] + 1
+            yield from _checked_blobs(store)
         yield from store.tokens()
         if (fingerprint := store.key_fingerprint()) is not None:
             yield _Key(fingerprint)
@@ -122,6 +154,7 @@ def _write(pieces: Iterator[_Piece], store: Store) -> Iterator[_Piece]:
 
 def _take_stock(pieces: Iterator[_Piece]) -> Copied:
     digest, namespaces, count, blobs, tokens, has_key = sha256(), 0, 0, 0, 0, False
+    files = []
     for piece in pieces:
         namespaces += isinstance(piece, _Namespace)
         tokens += isinstance(piece, TokenRow)
@@ -132,9 +165,12 @@ def _take_stock(pieces: Iterator[_Piece]) -> Copied:
             items, count = piece.rows, count + sum(row.size for row, _ in piece.rows)
         elif isinstance(piece, _Blobs):
             items, blobs = piece.blobs, blobs + len(piece.blobs)
+        elif isinstance(piece, _Archive):
+            items = []  # their list is a blob
+            files.append(piece.path)
         for item in items:
             digest.update(records.pack(item))
-    return Copied(namespaces, count, blobs, tokens, has_key, digest.hexdigest())
+    return Copied(namespaces, count, blobs, tokens, has_key, files, digest.hexdigest())
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 A write is two round trips: the lock, the time and what others appended; then the row and commit.
 """
 
+import os
 import select
 import socket
 import time
@@ -102,7 +103,7 @@ class PostgresStore(PostgresCatalog):
         cause = str(error)
         match error.code if isinstance(error, Rejected) else None:
             case "23514":
-                return catalog.moved(self.name)
+                return catalog.moved(self.name, self._destination())
             case "XX001" | "XX002":
                 return JournalDamaged(f"{self.name} is damaged: {error}. Restore it from a backup.")
             case "53100":
@@ -110,6 +111,12 @@ class PostgresStore(PostgresCatalog):
             case code if code == LOCK_TIMED_OUT:
                 cause = "another process has kept it locked"
         return JournalError(f"The journal {self.name} cannot be used: {cause}")
+
+    def _destination(self) -> str | None:
+        with suppress(JournalError):
+            for [destination] in self._aside("select moved_to from gate where moved_to > ''"):
+                return os.fsdecode(destination)
+        return None
 
     @property
     def is_connected(self) -> bool:

@@ -9,7 +9,8 @@ from effectgate.journal import postgres_url
 from effectgate.journal.catalog import LOCK_WAIT_SECONDS, Interrupted
 from effectgate.journal.postgres_wire import Rejected, Rows, Statement, Wire
 
-RECONNECT_SECONDS = 10.0
+# Less than a client's usual deadline, so that a sidecar gets to tell it the cause.
+RECONNECT_SECONDS = 8.0
 # A lock's holder that has kept the server waiting this long is cut off by whoever waits for it.
 STALL_SECONDS = 5.0
 _LOCK_ROUND_MILLISECONDS = 500

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection
 from urllib.parse import unquote
 
 from effectgate.errors import InvalidValue
@@ -54,6 +55,20 @@ def split(url: str) -> tuple[str, str]:
             " neither a digit nor pg_."
         )
     return url, schema
+
+
+def why_invalid(url: str, parameters: Collection[str]) -> str:
+    """For a URL that libpq has refused, given the parameters that it knows."""
+    for pair in url.partition("?")[2].split("&"):
+        name = unquote(pair.partition("=")[0])
+        if _SECRET_PARAMETERS.fullmatch(name):
+            break  # what follows may be the rest of a password that has an & in it
+        if name not in parameters and re.fullmatch(r"[\w-]{1,64}", name):
+            return (
+                f"A PostgreSQL URL has no parameter {name!r}. It takes schema=NAME and libpq's"
+                " parameters, such as host, sslmode and connect_timeout."
+            )
+    return MALFORMED
 
 
 def in_schema(url: str, schema: str) -> str:

@@ -13,12 +13,12 @@ from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.pq import DiagnosticField, ExecStatus
+from psycopg.pq import Conninfo, DiagnosticField, ExecStatus
 from psycopg.pq.abc import PGresult
 
 from effectgate.errors import InvalidValue
 from effectgate.journal.catalog import Interrupted
-from effectgate.journal.postgres_url import MALFORMED
+from effectgate.journal.postgres_url import why_invalid
 
 ANSWER_SECONDS = 60.0
 # The URL may set each of these.
@@ -78,7 +78,8 @@ class Wire:
                 _DEFAULTS | conninfo_to_dict(url) | {"client_encoding": "UTF8"}
             )
         except (psycopg.Error, UnicodeError):
-            raise InvalidValue(MALFORMED) from None  # libpq's own message quotes the URL
+            known = [option.keyword.decode() for option in Conninfo.parse(b"")]
+            raise InvalidValue(why_invalid(url, known)) from None  # libpq's message quotes the URL
         try:
             self._connection = psycopg.connect(**options)
         except psycopg.Error as error:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Protocol, Self, TypeVar
 
 from effectgate.errors import InvalidValue, JournalError
 from effectgate.extras import needing
-from effectgate.journal.catalog import Catalog, Interrupted
+from effectgate.journal.catalog import Catalog, Interrupted, moved
 from effectgate.journal.postgres_url import is_postgres
 from effectgate.journal.records import Row
 from effectgate.journal.sqlite import SqliteStore
@@ -134,9 +134,21 @@ def persistently(transaction: Callable[[], T], reset: Callable[[], object]) -> T
     return transaction()
 
 
-def open_store(url: str | os.PathLike[str], namespace: str | None, *, create: bool) -> Store:
+def open_store(
+    url: str | os.PathLike[str], namespace: str | None, *, create: bool, even_moved: bool = False
+) -> Store:
     """With no namespace it has no rows, and serves as the gate's catalog."""
     check_store(url)
+    store: Store
     if is_postgres(url):
-        return postgres_store(os.fspath(url)).open(namespace, create=create)
-    return SqliteStore(url, namespace, create=create)
+        store = postgres_store(os.fspath(url)).open(namespace, create=create)
+    else:
+        store = SqliteStore(url, namespace, create=create)
+    try:
+        with explaining(store):
+            if not even_moved and (destination := store.moved_to()) is not None:
+                raise moved(store.name, destination)
+    except BaseException:
+        store.disconnect()
+        raise
+    return store

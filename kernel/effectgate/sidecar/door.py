@@ -11,13 +11,15 @@ import grpc
 from effectgate import errors
 from effectgate.engine.book import Book
 from effectgate.engine.engine import Engine
-from effectgate.engine.requests import Request, Scan
+from effectgate.engine.requests import Query, Request, Scan
 from effectgate.journal.store import open_store
 from effectgate.sidecar.access import Inspector
 from effectgate.sidecar.observer import Observer
 from effectgate.sidecar.tokens import Caller, TokenStore
 from effectgate.sidecar.wire import NAMESPACE_HEADER
 
+# The details travel percent-encoded in trailers, and clients drop trailers of over 8 KiB.
+_MAX_DETAIL_CHARACTERS = 600
 _STATUSES: dict[type, grpc.StatusCode] = {
     errors.Forbidden: grpc.StatusCode.PERMISSION_DENIED,
     errors.NotFound: grpc.StatusCode.NOT_FOUND,
@@ -34,6 +36,32 @@ def status_of(error: BaseException) -> grpc.StatusCode:
     return next(known, grpc.StatusCode.INTERNAL)
 
 
+def details_of(error: BaseException) -> str:
+    return str(error)[:_MAX_DETAIL_CHARACTERS]
+
+
+class _ObservedEngine(Engine):
+    def __init__(self, book: Book, observer: Observer) -> None:
+        super().__init__(book)
+        self._observer = observer
+
+    def execute(self, requests: Sequence[Request]) -> list[Any]:
+        try:
+            replies = super().execute(requests)
+        except errors.JournalError as error:
+            # The message of any other exception may quote an argument.
+            is_known = isinstance(error.__cause__, (errors.JournalError, *self._book.store.errors))
+            cause = str(error) if is_known else type(error.__cause__).__name__
+            self._observer.journal_failed(self.namespace, cause)
+            raise
+        # On a full disk, reads go on working.
+        if self.namespace in self._observer.failing and any(
+            type(request) is not Query or request.writes for request in requests
+        ):
+            self._observer.journal_worked(self.namespace)
+        return replies
+
+
 class Door:
     def __init__(
         self, path: str | os.PathLike[str], tokens: TokenStore, observer: Observer
@@ -45,6 +73,16 @@ class Door:
 
     def caller(self, context: grpc.ServicerContext) -> Caller:
         """Who is calling. Aborts the call unless the token is good now."""
+        try:
+            caller = self._identify(context)
+        except errors.JournalError as error:
+            self._observer.journal_failed(None, str(error))
+            context.abort(status_of(error), details_of(error))
+        if self._observer.failing:
+            self._observer.journal_worked(None)
+        return caller
+
+    def _identify(self, context: grpc.ServicerContext) -> Caller:
         headers = dict(context.invocation_metadata())
         scheme, _, secret = str(headers.get("authorization", "")).partition(" ")
         caller = self._tokens.authenticate(secret) if scheme.lower() == "bearer" else None
@@ -69,7 +107,7 @@ class Door:
         with self._lock:
             if namespace not in self._engines:
                 store = open_store(self._path, namespace, create=True)
-                self._engines[namespace] = Engine(Book(store, namespace))
+                self._engines[namespace] = _ObservedEngine(Book(store, namespace), self._observer)
             return self._engines[namespace]
 
     def inspector(self, caller: Caller) -> Inspector:

@@ -88,6 +88,7 @@ class Observer(Collector):
         self._tallies: defaultdict[tuple[str, str, str], _Tally] = defaultdict(_Tally)
         self._reloads = Counter(ok=0, failed=0)
         self._open_streams = 0
+        self.failing: set[str | None] = set()  # namespaces, and None for the tokens
 
     def served(
         self,
@@ -149,6 +150,18 @@ class Observer(Collector):
             log(logging.ERROR, "policy_kept", namespace=namespace, error=str(error))
         else:
             log(logging.INFO, "policy_loaded", namespace=namespace)
+
+    def journal_failed(self, namespace: str | None, cause: str) -> None:
+        with self._lock:
+            if namespace not in self.failing:
+                self.failing.add(namespace)
+                log(logging.ERROR, "journal_failed", namespace=namespace, error=cause)
+
+    def journal_worked(self, namespace: str | None) -> None:
+        with self._lock:
+            if namespace in self.failing:
+                self.failing.remove(namespace)
+                log(logging.INFO, "journal_recovered", namespace=namespace)
 
     def collect(self) -> Iterator[Metric]:
         labels = ["namespace", "method", "status"]

@@ -16,7 +16,7 @@ from effectgate.client.session import Sleep, Steps
 from effectgate.engine.requests import Scan
 from effectgate.errors import GateError, InvalidValue, Unavailable
 from effectgate.sidecar import schema
-from effectgate.sidecar.door import Door, status_of
+from effectgate.sidecar.door import Door, details_of, status_of
 from effectgate.sidecar.messages import message_of
 from effectgate.sidecar.observer import Observer
 from effectgate.sidecar.operations import UNARY, Visit
@@ -24,8 +24,6 @@ from effectgate.sidecar.tokens import Caller
 from effectgate.views import Verdict
 
 T = TypeVar("T")
-# The details travel percent-encoded in trailers, and clients drop trailers of over 8 KiB.
-_MAX_DETAIL_CHARACTERS = 600
 
 
 class _Exchange:
@@ -106,7 +104,7 @@ class _Handlers:
             status = grpc.StatusCode.OK
         except GateError as error:
             status = status_of(error)
-            context.abort(status, str(error)[:_MAX_DETAIL_CHARACTERS])
+            context.abort(status, details_of(error))
         except Exception:
             status = context.code() or grpc.StatusCode.UNKNOWN  # an abort has set the code
             raise
