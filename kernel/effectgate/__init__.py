@@ -1,10 +1,8 @@
 """An admission kernel for the side effects of AI agents."""
 
-from effectgate.changes.api import AsyncHarness, Harness
-from effectgate.changes.tools import change_tools
-from effectgate.changes.views import Change
-from effectgate.claims.api import AsyncBroker
-from effectgate.claims.broker import Broker
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from effectgate.client.decorator import business_key
 from effectgate.client.hosting import Host
 from effectgate.client.scope import Run, current_permit
@@ -65,6 +63,32 @@ from effectgate.views import (
     Tls,
     Verdict,
 )
+
+# Claims and changes load on first use, so that a command or a hook starts sooner.
+_LAZY = {
+    "AsyncBroker": "effectgate.claims.api",
+    "AsyncHarness": "effectgate.changes.api",
+    "Broker": "effectgate.claims.broker",
+    "Change": "effectgate.changes.views",
+    "Harness": "effectgate.changes.api",
+    "change_tools": "effectgate.changes.tools",
+}
+if TYPE_CHECKING:
+    from effectgate.changes.api import AsyncHarness, Harness
+    from effectgate.changes.tools import change_tools
+    from effectgate.changes.views import Change
+    from effectgate.claims.api import AsyncBroker
+    from effectgate.claims.broker import Broker
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'effectgate' has no attribute {name!r}")
+        return getattr(import_module(_LAZY[name]), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_LAZY]
+
 
 __all__ = [
     "AsyncBroker",

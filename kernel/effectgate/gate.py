@@ -6,11 +6,10 @@ import asyncio
 import os
 import weakref
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
-from effectgate.changes.api import AsyncHarness, Harness
-from effectgate.claims.api import AsyncClaims, Claims
 from effectgate.client import checks, deciding, limiting, reporting, submitting
 from effectgate.client.context import current, scope_of
 from effectgate.client.decorator import KeyFunction, Tool, gated
@@ -27,6 +26,11 @@ from effectgate.journal.postgres_url import is_postgres, shown
 from effectgate.journal.store import is_store, open_store
 from effectgate.memory import AsyncMemory, AsyncTools, Memory, Tools
 from effectgate.views import Attempt, KindName, Permit, Tls
+
+# Loaded on first use, so that a command or a hook that needs neither starts sooner.
+if TYPE_CHECKING:
+    from effectgate.changes.api import AsyncHarness, Harness
+    from effectgate.claims.api import AsyncClaims, Claims
 
 F = TypeVar("F", bound=Callable[..., Any])
 _SIDECARS = "unix:PATH, grpc://HOST:PORT or grpcs://HOST:PORT"
@@ -83,7 +87,6 @@ class Gate(Facade):
         self._own_files = [
             Path(os.path.realpath(f)) for f in own if isinstance(f, str | os.PathLike)
         ]
-        self.claims = Claims(self._session)
         self.aio = AsyncGate(self)
         try:
             # Either call catches up with the journal, so that damage shows now.
@@ -132,6 +135,15 @@ class Gate(Facade):
         """
         return Run(self._session, id, parent, timeout, wait, keeps_alive=self, budget=budget)
 
+    @cached_property
+    def claims(self) -> Claims:
+        """Who may write what."""
+        from effectgate.claims.api import Claims
+
+        # Threads that come first together must get the same one: it knows the repository.
+        claims: Claims = vars(self).setdefault("claims", Claims(self._session))
+        return claims
+
     def harness(
         self,
         name: str,
@@ -145,6 +157,8 @@ class Gate(Facade):
         `initial` gives values to addresses that have never had one. An operator's tool passes
         `opens_resources=False`, so that undoing a change runs none of the agent's code.
         """
+        from effectgate.changes.api import Harness
+
         return Harness(self._session, name, root, initial, self._own_files, opens_resources)
 
     def current_attempt(self) -> Attempt | None:
@@ -241,7 +255,13 @@ class AsyncGate(Facade):
         self._gate = gate  # its lease lasts as long as it does
         super().__init__(gate._session)
         self.memory, self.tools = AsyncMemory(self._session), AsyncTools(self._session)
-        self.claims = AsyncClaims(gate.claims)
+
+    @cached_property
+    def claims(self) -> AsyncClaims:
+        """As `Gate.claims`."""
+        from effectgate.claims.api import AsyncClaims
+
+        return AsyncClaims(self._gate.claims)
 
     async def harness(
         self,
@@ -252,6 +272,8 @@ class AsyncGate(Facade):
         opens_resources: bool = True,
     ) -> AsyncHarness:
         """As `Gate.harness`."""
+        from effectgate.changes.api import AsyncHarness
+
         return AsyncHarness(
             await asyncio.to_thread(
                 self._gate.harness, name, root, initial=initial, opens_resources=opens_resources

@@ -1,39 +1,51 @@
 """The `effectgate` command: a thin layer over the public API, one file per group of commands."""
 
 import os
-from importlib.metadata import version
 
 import click
 
-from effectgate.cli import (
-    audit,
-    changes,
-    claims,
-    confine,
-    conformance,
-    copying,
-    effects,
-    holds,
-    hook,
-    inbox,
-    initialising,
-    limits,
-    mcp,
-    memory,
-    policy,
-    runs,
-    serve,
-    tokens,
-    upkeep,
-    webhook,
-)
-from effectgate.cli.program import Program
+from effectgate.cli.program import Commands, Program
 from effectgate.journal import native
+
+# Each command, and the module that has a function of its name.
+_MODULES = {
+    "init": "initialising",
+    "pending": "holds",
+    "approve": "holds",
+    "reject": "holds",
+    "doubts": "effects",
+    "resolve": "effects",
+    "withdraw": "effects",
+    "cancel": "runs",
+    "close": "runs",
+    "show": "runs",
+    "limits": "limits",
+    "freeze": "limits",
+    "unfreeze": "limits",
+    "memory": "memory",
+    "claim": "claims",
+    "change": "changes",
+    "policy": "policy",
+    "audit": "audit",
+    "archive": "upkeep",
+    "checkpoint": "upkeep",
+    "copy": "copying",
+    "serve": "serve",
+    "confine": "confine",
+    "inbox": "inbox",
+    "webhook": "webhook",
+    "mcp": "mcp",
+    "hook": "hook",
+    "token": "tokens",
+    "conformance": "conformance",
+}
 
 
 def _print_version(context: click.Context, _: click.Parameter, wanted: bool) -> None:
     if not wanted or context.resilient_parsing:
         return
+    from importlib.metadata import version
+
     if native.is_enabled():
         path = "C path: the extension is built"
     elif native.IS_BUILT:
@@ -48,37 +60,7 @@ def _print_version(context: click.Context, _: click.Parameter, wanted: bool) -> 
     "effectgate",
     cls=Program,
     context_settings={"help_option_names": ["-h", "--help"]},
-    commands=[
-        initialising.init,
-        holds.pending,
-        holds.approve,
-        holds.reject,
-        effects.doubts,
-        effects.resolve,
-        effects.withdraw,
-        runs.cancel,
-        runs.close,
-        runs.show,
-        limits.limits,
-        limits.freeze,
-        limits.unfreeze,
-        memory.memory,
-        claims.claim,
-        changes.change,
-        policy.policy,
-        audit.audit,
-        upkeep.archive,
-        upkeep.checkpoint,
-        copying.copy,
-        serve.serve,
-        confine.confine,
-        inbox.inbox,
-        webhook.webhook,
-        mcp.mcp,
-        hook.hook,
-        tokens.token,
-        conformance.conformance,
-    ],
+    commands=Commands(_MODULES),
 )
 @click.option(
     "--version",

@@ -3,7 +3,9 @@
 import io
 import json
 import sys
+from collections import UserDict
 from collections.abc import Sequence
+from importlib import import_module
 from itertools import takewhile
 from typing import Any, NoReturn
 
@@ -11,6 +13,13 @@ import click
 
 from effectgate import GateError
 from effectgate.cli.text import visible
+
+
+class Commands(UserDict[str, Any]):
+    """Commands by name, given their modules' names. Only the one that is asked for is loaded."""
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(import_module(f"effectgate.cli.{self.data[name]}"), name)
 
 
 class Program(click.Group):
