@@ -1,6 +1,6 @@
 """A Google ADK agent asks for a refund and a mail. Neither happens until a person approves.
 
-pip install "effectgate[google-adk]" && python examples/google_adk.py
+pip install ".[google-adk]" && python examples/google_adk.py
 """
 
 import asyncio

@@ -33,10 +33,16 @@ def test_examples_run(page, tmp_path):
     assert ran.returncode == 0, ran.stderr
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "ARCHITECTURE.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_no_page_installs_the_project_by_name():
+    """It is in no index, where that name could be a stranger's."""
+    by_name = re.compile(r"""effectgate\[|pip install ["']?effectgate""")
+    assert [page.name for page in PAGES if by_name.search(page.read_text())] == []
 
 
 def test_the_readme_lists_every_page():
