@@ -5,6 +5,7 @@ import Thm.Changes.Ledger
 import Thm.Changes.NoHalfChange
 import Thm.Changes.Witnesses
 import Thm.Claims.Witnesses
+import Thm.Composition.Witnesses
 import Thm.DoubtIsExplicit
 import Thm.Fence
 import Thm.History

@@ -67,6 +67,8 @@ LIMITS_EVENTS = {
     *["grant ok", "grant unchanged", "grant conflict", "grant refused over_limit"],
     *(f"released under {gauge}" for gauge in ["total", "concurrent", "mark", "after"]),
     "held for its own time",
+    *(f"composed submit {answer}" for answer in ["released", "refused stale", "refused revoked"]),
+    "composed submit refused over_limit",
 }
 STEPS_EVENTS = {
     *["set", "delete", "move", "insert", "append", "add", "if", "does not apply"],
@@ -263,6 +265,8 @@ def limits_events(trace: list[Step]) -> Iterator[str]:
             yield from (f"released under {each['gauge']}" for each in command.get("charges", []))
         if verdict["code"] == "held" and "hold_time" in command:
             yield "held for its own time"
+        if all(command.get(part) for part in ["premises", "claim", "charges"]):
+            yield f"composed {answer}"
 
 
 def check_limits(seeds: range) -> tuple[int, Counter[str]]:
