@@ -1,6 +1,6 @@
 """The effect index: the one piece of state that the Python rules and the C loop share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -49,5 +49,7 @@ class Index(Protocol):
         """Writing at `len(self)` adds an effect."""
 
     def running(self) -> Iterable[int]: ...
+
+    def running_by(self, name: str, key: Callable[[Effect], int], keys: set[int]) -> list[int]: ...
 
     def running_among(self, slots: list[int], /) -> list[int]: ...

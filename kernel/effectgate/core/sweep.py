@@ -47,10 +47,9 @@ def _lapse(state: State, client: int) -> None:
     for attempt in list(lease.attempts):
         fence(state, attempt)
     del state.leases[client]
-    for slot in sorted(state.index.running()):
-        effect = state.index.read(slot)
-        if state.attempts[effect.attempt].client == client:
-            take_outcome(state, slot, effect, Phase.RUNNING, Outcome.LAPSED)
+    index, attempts = state.index, state.attempts
+    for slot in index.running_by("client", lambda it: attempts[it.attempt].client, {client}):
+        take_outcome(state, slot, index.read(slot), Phase.RUNNING, Outcome.LAPSED)
 
 
 def _close(state: State, slot: int) -> None:

@@ -29,12 +29,18 @@ class Archived(NamedTuple):
     closed: int  # runs
 
 
+def running_under(book: Book, run: Run) -> list[int]:
+    """The running effects of the run and its descendants, oldest first."""
+    numbers = {each.number for each in run.with_descendants()}
+    return book.state.index.running_by("run", lambda effect: effect.run, numbers)
+
+
 def _unfinished(book: Book, run: Run) -> int | None:
     """The first effect of the run or its descendants that waits, runs or is in doubt."""
     state, runs = book.state, {each.number: each for each in run.with_descendants()}
-    under_way = chain(state.index.running(), state.doubts)
-    slots = (slot for slot in under_way if state.index.read(slot).run in runs)
-    return min(chain(slots, *(each.waiting for each in runs.values())), default=None)
+    doubts = (slot for slot in state.doubts if state.index.read(slot).run in runs)
+    waiting = (each.waiting for each in runs.values())
+    return min(chain(running_under(book, run), doubts, *waiting), default=None)
 
 
 def close_run(book: Book, run: str, by: str | None) -> RunStatus:

@@ -9,6 +9,7 @@ from typing import Any
 from effectgate.core.index import Effect
 from effectgate.journal.recent import EFFECT, ENTRY, Sieve, pack_effect, unpack_effect
 from effectgate.journal.records import VERDICT
+from effectgate.journal.roster import Rostered
 
 # Is given a run's number, packed charges and a new effect's slot. False leaves it to Python.
 Pay = Callable[[int, bytes, int], bool]
@@ -37,10 +38,11 @@ class _Sieve:
         return bool(self._may_hold(fingerprint))
 
 
-class NativeIndex:
+class NativeIndex(Rostered):
     """A `Recent`."""
 
     def __init__(self, first_slot: int = 0, first_run: int = 0) -> None:
+        super().__init__()
         self._first_slot = first_slot
         self.applied = 0
         # C only reads the trie. These keep its parts alive.
@@ -70,6 +72,7 @@ class NativeIndex:
         return unpack_effect(ffi.buffer(found))
 
     def write(self, slot: int, effect: Effect, /) -> None:
+        self._enrol(slot, effect)
         if not lib.eg_write(self._index, slot, pack_effect(effect)):
             raise MemoryError(_OUT_OF_MEMORY)
 

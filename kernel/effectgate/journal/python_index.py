@@ -9,6 +9,7 @@ from itertools import starmap
 from effectgate.core.index import Effect
 from effectgate.core.table import Status
 from effectgate.journal.recent import ENTRY, MARKS, Sieve, name_digest, pack_effect
+from effectgate.journal.roster import Rostered
 
 
 class _Sieve:
@@ -20,12 +21,13 @@ class _Sieve:
         return at < len(self._all) and self._all[at] == fingerprint
 
 
-class PythonIndex:
+class PythonIndex(Rostered):
     """A `Recent`."""
 
     applied = 0
 
     def __init__(self, first_slot: int = 0, first_run: int = 0) -> None:
+        super().__init__()
         self._first_slot = first_slot
         self._names: dict[tuple[int, int, bytes], int] = {}
         self._effects: dict[int, Effect] = {}
@@ -44,6 +46,7 @@ class PythonIndex:
         return self._effects[slot]
 
     def write(self, slot: int, effect: Effect) -> None:
+        self._enrol(slot, effect)
         self._effects[slot] = effect
         if effect.status is Status.RUNNING:
             self._running.add(slot)

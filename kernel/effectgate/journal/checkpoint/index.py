@@ -16,6 +16,7 @@ from effectgate.journal.recent import (
     pack_effect,
     unpack_effect,
 )
+from effectgate.journal.roster import Rostered
 
 # More spaces of the index. RUN_ID gives a run's number, and each of the others a blob's.
 PAGE, RUN_ID, RUN, ATTEMPT, GROUP, DETAIL, BASIS, LOOKALIKES, ACCOUNT, HOLD_CHANGES = range(7, 17)
@@ -27,10 +28,11 @@ def _statuses(page: bytes | bytearray) -> bytes | bytearray:
     return page[STATUS_AT :: EFFECT.size]
 
 
-class LayeredIndex:
+class LayeredIndex(Rostered):
     def __init__(
         self, recent: Recent, names: Names, shelf: Shelf, runs: int, busy_pages: Iterable[int]
     ) -> None:
+        super().__init__()
         self.recent, self._names, self._shelf = recent, names, shelf
         self._first_slot, self._first_run = len(recent), runs
         self._busy = set(busy_pages)  # those with a running effect
@@ -69,6 +71,7 @@ class LayeredIndex:
         return unpack_effect(self._page(slot // _PAGE_EFFECTS), slot % _PAGE_EFFECTS)
 
     def write(self, slot: int, effect: Effect, /) -> None:
+        self._enrol(slot, effect)
         if slot >= self._first_slot:
             return self.recent.write(slot, effect)
         page, at = divmod(slot, _PAGE_EFFECTS)
