@@ -3,17 +3,20 @@
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
+
 from effectgate.core import commands as c
 from effectgate.core.state import Run
 from effectgate.core.table import Code, Outcome
 from effectgate.engine import controls, describe
 from effectgate.engine.book import Book
 from effectgate.errors import NotFound
+from effectgate.journal.follower import MALFORMED
 from effectgate.journal.ledger import Record
-from effectgate.journal.records import pack, split
+from effectgate.journal.records import pack, split, unpack_command
 from effectgate.views import Event, Timeline
 
-_MAX_SOUGHT = 100  # past this many names, it is quicker to read every record
+_MAX_SOUGHT = 20  # past this many names, it is quicker to unpack every command
 
 
 def timeline(book: Book, run: str) -> Timeline:
@@ -48,20 +51,32 @@ def timeline(book: Book, run: str) -> Timeline:
 
 
 def _records(book: Book, run: Run, runs: set[str]) -> Iterator[Record]:
-    """Those whose bytes name one of the runs, one of their attempts or a ballot."""
+    """Those that name one of the runs, one of their attempts or a ballot."""
     # Only a tree that is over has records in the archives.
     book.reads_archives = book.state.runs_by_number[run.tree.root].cancelled
-    names = [*map(pack, runs), controls.BALLOTS.encode()]
+    ballots, attempts = controls.BALLOTS.encode(), set[int]()
+    names = [*map(pack, runs), ballots]
 
-    def is_named(packed: bytes) -> bool:
+    def may_be_named(packed: bytes) -> bool:
         return len(names) > _MAX_SOUGHT or any(map(packed.__contains__, names))
 
+    def is_named(number: int, raw: msgspec.Raw) -> bool:
+        try:
+            command = unpack_command(raw)
+        except MALFORMED as error:
+            raise book.damaged(number, f"is malformed: {error}") from error
+        if isinstance(command, c.Begin) and command.run in runs:
+            attempts.add(command.attempt)
+            names.append(pack(command.attempt))
+        if isinstance(command, c.Finish):
+            return command.attempt in attempts
+        return getattr(command, "run", None) in runs or ballots in bytes(raw)
+
     for row, _ in book.stored_rows(book.state.record, book.base.objects.since(run)):
-        for number, raw in enumerate(split(row.commands) if is_named(row.commands) else ()):
-            if is_named(bytes(raw)):
-                yield (record := book.record(row.first + number))
-                if isinstance(record.command, c.Begin) and record.command.run in runs:
-                    names.append(pack(record.command.attempt))
+        if may_be_named(row.commands):
+            for number, raw in enumerate(split(row.commands), row.first):
+                if is_named(number, raw):
+                    yield book.record(number)
 
 
 def _vote(book: Book, record: Record) -> Event | None:
