@@ -120,6 +120,10 @@ def test_waiter_is_admitted_in_its_turn(claims):
     assert [claims.wait(id).kind for id in "bc"] == ["admitted", "queued"]
     claims.release("b")
     assert [claims.lookup(id).token for id in "dbc"] == [2, 3, 4]
+    intents = claims.intents()
+    assert (
+        [*map(claims.lookup, intents)] == [claims.wait(each).intent for each in intents] == intents
+    )
 
 
 def test_a_waiter_is_admitted_when_a_lease_runs_out(claims):

@@ -72,6 +72,16 @@ def test_all_kinds_of_change_land_and_the_index_is_left_alone(claims, repo, star
     assert claims.integrate("a", work).commit == done.commit == repo.git("rev-parse", "main")
 
 
+def test_a_run_under_a_cancelled_one_starts_no_acceptance_command(gate, claims, start, tmp_path):
+    work = start("a", "b.txt")
+    (work / "b.txt").write_text("c")
+    with gate.run("lead"), gate.run("worker"):
+        gate.cancel("lead")
+        with pytest.raises(Refused) as refused:
+            claims.integrate("a", work, accept=[["touch", str(tmp_path / "ran")]])
+    assert refused.value.reason == "cancelled" and not (tmp_path / "ran").exists()
+
+
 def hidden_by(flag):
     def change(work):
         work.git("update-index", flag, "b.txt")

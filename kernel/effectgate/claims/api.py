@@ -51,12 +51,12 @@ class Claims:
         """Replace the given fields of the intent with this "id", if it is still at `version`."""
         return self._desk.amend(changes, version)
 
-    def wait(self, id: str, timeout: float = 0) -> ClaimVerdict:
+    def wait(self, intent: str | Intent, timeout: float = 0) -> ClaimVerdict:
         """Where an intent stands, after waiting up to `timeout` seconds while it is queued."""
-        return self._desk.wait(self._desk.status(id), checks.seconds("timeout", timeout))
+        return self._desk.wait(self._desk.status(_id(intent)), checks.seconds("timeout", timeout))
 
-    def lookup(self, id: str) -> Intent:
-        return self._desk.lookup(id)
+    def lookup(self, intent: str | Intent) -> Intent:
+        return self._desk.lookup(_id(intent))
 
     def intents(self, *, ended: bool = False) -> list[Intent]:
         """The admitted and the queued, in the order declared. `ended` adds the others."""
@@ -176,6 +176,10 @@ class Claims:
         places = [(intent, desk.worktree(path)) for intent, path in work]
         each = [integrating.Integration(desk, self._pinned(i), place, *how) for i, place in places]
         return integrating.integrate_all(desk, each)
+
+
+def _id(intent: str | Intent) -> str:
+    return intent.id if isinstance(intent, Intent) else intent
 
 
 class AsyncBroker(Threaded[Broker]):

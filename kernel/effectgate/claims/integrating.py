@@ -16,6 +16,8 @@ from effectgate.claims.lines import merged
 from effectgate.claims.merging import merge
 from effectgate.claims.performing import perform
 from effectgate.claims.repository import Repository
+from effectgate.client import deciding
+from effectgate.client.context import scope_of
 from effectgate.core.commands import Op
 from effectgate.core.guards import contains
 from effectgate.core.table import Mode
@@ -72,6 +74,7 @@ class Integration:
         tip = worktree.commit(desk.target)
         intent = self._checked(intent, patch, tip)
         if (key := (intent.base, patch.tree, tip)) not in self._accepted:
+            self._refuse_if_cancelled()
             self._accepted[key] = self._accept(intent, patch, tip)
             if self._commands and patch_of(worktree, intent).tree != patch.tree:
                 return None
@@ -108,6 +111,17 @@ class Integration:
                 "empty",
             )
         return intent
+
+    def _refuse_if_cancelled(self) -> None:
+        """The gate would refuse to publish, but only after the acceptance commands had run."""
+        session = self._desk.session
+        if self._commands and (scope := scope_of(session)):
+            run = session.drive(deciding.lookup_run(session, scope.attempt.run))
+            if run is not None and run.cancelled:
+                raise Refused(
+                    f"Intent {self.intent.id!r} was not integrated: run {run.id!r} is cancelled.",
+                    "cancelled",
+                )
 
     def _outdated(self, cause: str) -> Refused:
         return Refused(
