@@ -135,6 +135,14 @@ def test_a_bwrap_in_the_workspace_does_not_count(folder, served, monkeypatch):
     assert result.exit_code == 1 and "`bwrap` is not on PATH" in result.stderr
 
 
+@pytest.mark.parametrize("option", ["--read", "--write", "--hide", "--env", "--policy"])
+def test_a_mistake_in_an_option_leaves_no_gate_behind(folder, served, monkeypatch, option):
+    monkeypatch.chdir(folder)
+    result = CliRunner().invoke(main, ["confine", *served, option, "absent", *TOUCH])
+    assert result.exit_code == 1 and "absent" in result.stderr
+    assert not list(folder.glob("gate.db*"))
+
+
 def test_another_system_is_refused(monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
     result = CliRunner().invoke(main, ["confine", "--gate", "gate.db", *TOUCH])

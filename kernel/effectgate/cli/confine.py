@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from effectgate import Misuse, Policy
+from effectgate import Misuse
 from effectgate.cli import text
 from effectgate.cli.connection import Connection, connection_options, is_sidecar
 from effectgate.cli.options import json_option
@@ -71,9 +71,7 @@ def confine(
 
     token, tls = "", None
     if not is_sidecar(connection.url):
-        if policy is not None:
-            Policy.load(policy)  # first, so that a mistake in it leaves no gate behind
-        connection.open(create=policy is not None).close()
+        connection.refuse_sidecar_options()
     elif policy is not None:
         raise click.UsageError("An agent's token cannot set a policy. Give --policy to `serve`.")
     else:

@@ -44,13 +44,16 @@ class Connection:
     def open(self, *, create: bool = False) -> Gate:
         if is_sidecar(self.url):
             return Gate(self.url, namespace=self.namespace, **self.sidecar_options())
+        self.refuse_sidecar_options()
+        return Gate(self.url, namespace=self.namespace, create=create)
+
+    def refuse_sidecar_options(self) -> None:
         if self.token_file or self.tls_ca or self.tls_cert or self.tls_key:
             kind = "a database" if is_postgres(self.url) else "a path"
             raise click.UsageError(
                 f"{self.shown} is {kind}, and --token-file and the TLS options are for a sidecar."
                 " Write its address as unix:PATH or grpc://HOST:PORT."
             )
-        return Gate(self.url, namespace=self.namespace, create=create)
 
     def words(self) -> list[str]:
         """The options that make the same connection. No secret is among them."""
@@ -80,7 +83,7 @@ def connection_options(*, required: bool = True) -> Callable[[Command], Command]
             show_envvar=True,
             required=required,
             is_eager=True,  # other options' defaults depend on it
-            help="A journal that exists (a file, postgresql://...), or a sidecar: unix:PATH,"
+            help="A journal (a file, postgresql://...), or a sidecar: unix:PATH,"
             " grpc://HOST:PORT or grpcs://...",
         ),
         click.option(

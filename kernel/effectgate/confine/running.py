@@ -23,9 +23,10 @@ from effectgate.confine.warden import WATCH_SECONDS, Warden
 from effectgate.engine import service
 from effectgate.engine.egress import Egress, egress
 from effectgate.errors import Conflict, Forbidden, GateError, NotFound
-from effectgate.gate import is_sidecar
+from effectgate.gate import Gate, is_sidecar
 from effectgate.journal.catalog import KEY_VARIABLE
 from effectgate.journal.postgres_url import is_postgres
+from effectgate.policy import Policy
 from effectgate.sidecar.address import Address
 from effectgate.sidecar.remote import Remote
 from effectgate.sidecar.server import Server
@@ -61,6 +62,8 @@ def run(plan: Confinement, report: Callable[[str], object]) -> int:
     credentials = Credentials(plan.token, plan.url)
     variables = environment.inherited(plan.env, credentials)
     _restrict_named_files(plan, view)
+    if not is_sidecar(plan.url):
+        _open_once(plan)  # after the checks, so that a mistake leaves no new gate behind
     is_file = not is_sidecar(plan.url) and not is_postgres(plan.url)
     survey = Survey(view, credentials, Path(plan.url) if is_file else None)
     for path in survey.secret_files:
@@ -83,6 +86,13 @@ def run(plan: Confinement, report: Callable[[str], object]) -> int:
             asyncio.run(_supervise(sandbox, view, remote, relays, _sparingly(report)))
     status = sandbox.process.returncode
     return status if status >= 0 else 128 - status
+
+
+def _open_once(plan: Confinement) -> None:
+    """Only a policy creates a gate. The survey has to find its files there."""
+    if plan.policy is not None:
+        Policy.load(plan.policy)
+    Gate(plan.url, namespace=plan.namespace, create=plan.policy is not None).close()
 
 
 def _restrict_named_files(plan: Confinement, view: View) -> None:
