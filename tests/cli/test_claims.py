@@ -150,7 +150,7 @@ def test_a_worktree_remembers_a_sidecar_and_not_its_token(project, tmp_path):
 
 
 def test_a_bad_wait_declares_nothing(project):
-    project.declare("a", "log", "--wait", "nan", status=1)
+    project.declare("a", "log", "--wait", "nan", status=2)
     assert project.gate.claims.intents() == []
 
 

@@ -182,7 +182,9 @@ def test_withdraw_takes_back_an_approval_but_not_a_permit(desk):
 def test_cancel_fences_the_run_and_lists_what_still_runs(desk):
     desk.gate.submit("r", "out", "charge", {})
     assert "charge in run r, key out: running" in desk.ok("cancel", "r")
-    assert [effect["key"] for effect in desk.json("cancel", "r")["running"]] == ["out"]
+    cancelled = desk.json("cancel", "r")
+    assert [effect["key"] for effect in cancelled["running"]] == ["out"]
+    assert cancelled["run"] == desk.json("show", "r")["run"]
     assert desk.gate.submit("r", "next", "charge", {"n": 2}).reason == "cancelled"
 
 

@@ -52,7 +52,7 @@ def words(receiver, tmp_path):
     return [
         "webhook", f"http://127.0.0.1:{receiver.server_port}/hook?to=ops",
         "--cursor", str(tmp_path / "cursor"), "--secret-file", str(tmp_path / "secret"),
-        "--retry-seconds", "0.01",
+        "--retry", "0.01",
     ]  # fmt: skip
 
 

@@ -8,20 +8,18 @@ import click
 from effectgate import ClaimVerdict, Conflict, Intent, InvalidValue, NotFound, Refused
 from effectgate.cli.claim_counter import Counter, at_work, branch_option
 from effectgate.cli.connection import Command
-from effectgate.cli.options import read_json
+from effectgate.cli.options import Seconds, read_json
 from effectgate.cli.targets import target_options
 from effectgate.cli.workplace import (
     Workplace,
     intent_options,
 )
-from effectgate.client import checks
 
 _LIVE = ("admitted", "queued")
 _wait_option = click.option(
     "--wait",
     default=0.0,
-    callback=lambda _, __, seconds: checks.seconds("--wait", seconds),
-    metavar="SECONDS",
+    type=Seconds(),
     help="If it is queued, wait this long for its turn.",
 )
 
@@ -29,7 +27,7 @@ _wait_option = click.option(
 def _field_options(command: Command) -> Command:
     for option in (
         click.option("--file", metavar="FILE", help="The fields as JSON. - is standard input."),
-        click.option("--lease", type=float, metavar="SECONDS", help="At first: 900."),
+        click.option("--lease", type=Seconds(), help="At first: 900."),
         click.option("--depends-on", multiple=True, metavar="ID", help="Integrate that one first."),
         click.option(
             "--base",

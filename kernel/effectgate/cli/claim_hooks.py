@@ -13,7 +13,7 @@ from effectgate.claims.desk import insist
 from effectgate.cli.agent_edits import MAX_EVENT_BYTES, read_event
 from effectgate.cli.connection import Connection, connection_options
 from effectgate.cli.failing_closed import FailClosed
-from effectgate.cli.options import answer, json_option
+from effectgate.cli.options import Seconds, answer, json_option
 from effectgate.cli.workplace import (
     Workplace,
     connection_for,
@@ -31,14 +31,13 @@ from effectgate.core.table import Mode
 @click.option(
     "--timeout",
     default=20,
-    type=click.IntRange(1, 3600),
-    metavar="SECONDS",
+    type=Seconds(1, 3600),
     help="Block the edit if there is no answer by then. Keep it below the agent's own timeout.",
 )
 @intent_options
 @connection_options(required=False)
 def hook(
-    connection: Connection | None, timeout: int, intent: str | None, fencing_token: int | None
+    connection: Connection | None, timeout: float, intent: str | None, fencing_token: int | None
 ) -> None:
     """Check a coding agent's edit, given as a PreToolUse event on standard input.
 

@@ -10,7 +10,7 @@ from effectgate.claims.acceptance import DEFAULT_TIMEOUT_SECONDS
 from effectgate.cli import claim_hooks, shapes, text
 from effectgate.cli.claim_counter import Counter, at_work, branch_option, headline
 from effectgate.cli.claim_declaring import amend, declare, use
-from effectgate.cli.options import answer, by_option
+from effectgate.cli.options import Seconds, answer, by_option
 from effectgate.cli.targets import target_options
 from effectgate.cli.workplace import (
     intent_options,
@@ -102,7 +102,7 @@ def check(counter: Counter, staged: bool, promote: bool, **targets: Any) -> None
 
 @claim.command()
 @click.option("--accept", multiple=True, metavar="COMMAND", help="It has to pass on the result.")
-@click.option("--timeout", default=DEFAULT_TIMEOUT_SECONDS, metavar="SECONDS", help="For each.")
+@click.option("--timeout", default=DEFAULT_TIMEOUT_SECONDS, type=Seconds(0.001), help="For each.")
 @click.option("--message", metavar="TEXT", help="The commit's message.")
 @intent_options
 @branch_option

@@ -13,7 +13,7 @@ from click.core import ParameterSource
 from effectgate import NotFound
 from effectgate.cli import text
 from effectgate.cli.connection import Connection, connection_options, is_sidecar
-from effectgate.cli.options import answer, json_option
+from effectgate.cli.options import Seconds, answer, json_option
 from effectgate.journal.postgres_url import is_postgres, shown
 
 
@@ -33,8 +33,7 @@ from effectgate.journal.postgres_url import is_postgres, shown
 )
 @click.option(
     "--timeout",
-    metavar="SECONDS",
-    type=click.IntRange(1, 86_400),
+    type=Seconds(1, 86_400),
     default=30,
     show_default=True,
     help="How long that program, or a sidecar, may take over one answer.",
@@ -44,7 +43,7 @@ def conformance(
     as_json: bool,
     report: Path | None,
     command: str | None,
-    timeout: int,
+    timeout: float,
 ) -> None:
     """Replay the model's vectors and the named scenarios on a scratch gate.
 

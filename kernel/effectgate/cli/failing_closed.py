@@ -15,9 +15,9 @@ BLOCK = 2  # after any other status, the agent goes on with the call
 class FailClosed:
     """If its block raises or outlasts `seconds`, say `headline` and why, and exit with `status`."""
 
-    def __init__(self, headline: str, unfinished: str, seconds: int) -> None:
+    def __init__(self, headline: str, unfinished: str, seconds: float) -> None:
         self.headline, self.status = headline, BLOCK
-        cause = f"{unfinished} within {seconds} s. Try again."
+        cause = f"{unfinished} within {seconds:g} s. Try again."
         self._watchdog = threading.Timer(seconds, self._give_up, [cause])
         self._watchdog.daemon = True
 

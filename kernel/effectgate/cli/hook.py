@@ -10,29 +10,27 @@ from effectgate import InvalidValue
 from effectgate.cli.agent_edits import MAX_EVENT_BYTES
 from effectgate.cli.connection import Connection, connection_options
 from effectgate.cli.failing_closed import FailClosed
+from effectgate.cli.options import Seconds
 
 
 @click.command()
-@click.option("--run", metavar="ID", help="The run of every call. Default: claude/SESSION_ID.")
+@click.option("--run", metavar="RUN", help="The run of every call. Default: claude/SESSION_ID.")
 @click.option(
     "--wait",
     default=0,
-    type=click.IntRange(0, 86_400),
-    metavar="SECONDS",
+    type=Seconds(0, 86_400),
     help="How long a held call waits for a person before it is denied.",
 )
 @click.option(
     "--lease",
     default=3600,
-    type=click.IntRange(1),
-    metavar="SECONDS",
+    type=Seconds(1),
     help="How long a released call has to report its outcome before it is in doubt.",
 )
 @click.option(
     "--timeout",
     default=20,
-    type=click.IntRange(1, 3600),
-    metavar="SECONDS",
+    type=Seconds(1, 3600),
     help="Block if there is no answer this long after --wait. Keep the sum below Claude's timeout.",
 )
 @click.option("--ungated", multiple=True, metavar="TOOL", help="Let this tool by. Repeatable.")
@@ -40,9 +38,9 @@ from effectgate.cli.failing_closed import FailClosed
 def hook(
     connection: Connection | None,
     run: str | None,
-    wait: int,
-    lease: int,
-    timeout: int,
+    wait: float,
+    lease: float,
+    timeout: float,
     ungated: tuple[str, ...],
 ) -> None:
     """Gate Claude Code's tool calls. It reads one hook event on standard input.

@@ -2,7 +2,6 @@
 
 import asyncio
 import ipaddress
-import math
 import shutil
 import socket
 from collections.abc import Coroutine, Sequence
@@ -15,7 +14,7 @@ import click
 
 from effectgate import GateError, Misuse
 from effectgate.cli.connection import Command, is_sidecar, read_token
-from effectgate.cli.options import Console, answer, json_option, on_gate
+from effectgate.cli.options import Console, Seconds, answer, json_option, on_gate
 from effectgate.values import check_id
 
 if TYPE_CHECKING:
@@ -80,12 +79,6 @@ def _listener(address: str, hosts: Sequence[str]) -> socket.socket:
     return listener
 
 
-def _seconds(_: click.Context, __: click.Parameter, given: float) -> float:
-    if not (math.isfinite(given) and given >= 0):
-        raise click.BadParameter("give a number of seconds, 0 or more.")
-    return given
-
-
 @click.command()
 @_server_options
 @json_option
@@ -132,15 +125,15 @@ class _Proxy(click.Group):
     "--wait",
     default=30.0,
     show_default=True,
-    callback=_seconds,
-    help='Seconds to wait for a person before answering "pending".',
+    type=Seconds(),
+    help='How long to wait for a person before answering "pending".',
 )
 @click.option(
     "--grace",
     default=30.0,
     show_default=True,
-    callback=_seconds,
-    help="Seconds for which a call with a key goes on after its client gives up.",
+    type=Seconds(),
+    help="How long a call with a key goes on after its client gives up.",
 )
 @click.option("--no-elicit", is_flag=True, help="Never let the client answer a hold.")
 @click.option(

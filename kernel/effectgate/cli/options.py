@@ -2,6 +2,7 @@
 
 import functools
 import getpass
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,9 +13,23 @@ import msgspec
 from effectgate import Gate, InvalidValue, NotFound
 from effectgate.cli import text
 from effectgate.cli.connection import Connection, connection_options, is_sidecar
+from effectgate.client import checks
 from effectgate.values import MAX_BYTES, parse_json
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, errors included.")
+
+
+class Seconds(click.FloatRange):
+    name = "seconds"
+
+    def __init__(self, least: float = 0, most: float = checks.MAX_SECONDS) -> None:
+        super().__init__(least, most)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        seconds = super().convert(value, param, ctx)
+        if math.isnan(seconds):  # which passes any range
+            self.fail("give a number of seconds.", param, ctx)
+        return seconds
 
 
 def answer(as_json: bool, data: object, lines: Iterable[str]) -> None:

@@ -33,7 +33,7 @@ def cancel(console: Console, run: str, in_advance: bool, by: str, full: bool) ->
         f"Run {text.name(run)} is cancelled. {text.count(len(running), 'effect')} still running."
     )
     console.answer(
-        {"run": run, "running": [shapes.effect(effect) for effect in running]},
+        {"run": console.gate.lookup_run(run), "running": [*map(shapes.effect, running)]},
         listing(console, title, running, full),
     )
 

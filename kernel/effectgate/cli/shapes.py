@@ -18,7 +18,7 @@ def _fields(view: Struct, **renamed: str) -> dict[str, object]:
 
 
 def hold(view: Hold) -> dict[str, object]:
-    return _fields(view)
+    return _fields(view, edit="edited_args")
 
 
 def effect(view: Effect) -> dict[str, object]:

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import click
 
 from effectgate import Conflict, HoldChange, InvalidValue, Unreachable, webhooks
-from effectgate.cli.options import Console, on_gate
+from effectgate.cli.options import Console, Seconds, on_gate
 from effectgate.cli.webhook_bodies import FORMATS, Body
 from effectgate.cli.webhook_cursor import Cursor, event_id
 
@@ -89,8 +89,9 @@ def pauses(first_seconds: float) -> Iterator[float]:
     "--format", "format_name", type=click.Choice(list(FORMATS)), default="json", show_default=True
 )
 @click.option(
-    "--retry-seconds",
-    type=click.FloatRange(0.01, _MAX_PAUSE_SECONDS),
+    "--retry",
+    "retry_seconds",
+    type=Seconds(0.01, _MAX_PAUSE_SECONDS),
     default=1.0,
     show_default=True,
     help="The first pause after a failure. It doubles, up to five minutes.",
