@@ -15,7 +15,7 @@ def refund_order(gate, shop, run="ticket-42"):
 
 
 def propose_then_die(opener, outside):
-    gate = opener()
+    gate = opener(lease=2)  # the next attempt waits for it to lapse
     try:
         refund_order(gate, Shop(gate, outside))
     except Held:
