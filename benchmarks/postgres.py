@@ -4,9 +4,9 @@ import asyncio
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from importlib import import_module
-from itertools import repeat
+from itertools import islice, repeat
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ from benchmarks.harness import (
 )
 from benchmarks.whole_call import dbos_steps
 from effectgate import Gate
+from effectgate.journal.postgres_wire import Wire
 
 CALLERS = 128
 
@@ -101,6 +102,20 @@ def _gated_tasks(gate: Gate, runner: asyncio.Runner) -> Contender:
     return _in_tasks(runner, caller)
 
 
+@contextmanager
+def _bare_inserts(url: str) -> Iterator[Contender]:
+    """Prepared, each committed and synced by itself, over the connection that a gate uses."""
+    numbers = iter(range(sys.maxsize))
+    with closing(Wire(url)) as wire:
+        wire.run([("create table rows (number bigint primary key, data bytea not null)",)])
+
+        def insert(count: int) -> None:
+            for number in islice(numbers, count):
+                wire.run([("insert into rows values ($1, $2)", number, bytes(200))])
+
+        yield lambda count: timed(lambda: insert(count))
+
+
 def lone(folder: Path) -> Figures:
     """A whole gated call on PostgreSQL, beside a DBOS step on the same server"""
     with (
@@ -108,11 +123,15 @@ def lone(folder: Path) -> Figures:
         Gate(cluster.database(), ALLOW) as gate,
         gate.run("run"),
         _dbos_on(cluster.database(), pool=20),
+        _bare_inserts(cluster.database()) as inserts,
     ):
-        ours, theirs = take_turns(11, (gated_calls(gate), 500), (dbos_steps, 200))
+        contenders = (gated_calls(gate), 500), (dbos_steps, 200), (inserts, 500)
+        ours, theirs, floor = take_turns(11, *contenders)
+    yield Figure("one bare insert, committed", floor, "µs")
     yield Figure("@gate.effect call (two commits)", ours, "µs")
     yield Figure("DBOS step", theirs, "µs")
     yield Figure("DBOS step / gated call", theirs / ours, "x", at_least=2)
+    yield Figure("DBOS step / two bare inserts", theirs / (2 * floor), "x")
 
 
 def concurrent(folder: Path) -> Figures:

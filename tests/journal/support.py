@@ -17,7 +17,7 @@ def sql(path, statement, *parameters):
 
 def connection_of(gate):
     """Pragmas belong to a connection, so only the gate's own can be asked."""
-    return gate._session.engine._book.store.db.conn
+    return gate._session.engine._book.store.db
 
 
 def write_story(gate, outside):

@@ -103,6 +103,9 @@ class MemoryStore:
         self._own = Contents(rows.copy(), blobs.copy())
         self._disk.is_locked = self._has_lock = True
 
+    def presume(self, head: bytes) -> bool:
+        return False
+
     def snapshot(self) -> None:
         self._own = self._reach("snapshot")
 

@@ -25,6 +25,7 @@ from effectgate.views import Cell
 
 # In case the caller whose turn it was to commit was interrupted.
 _RECHECK_SECONDS = 0.1
+_MAX_PRESUMED_REQUESTS = 16
 # They can end a wait without closing a hold.
 _NEWS_FOR_ALL = service.cancel, service.resolve
 
@@ -48,7 +49,7 @@ class Engine:
         self._queue: deque[_Job] = deque()
         self._lock = threading.Lock()
         self._scan_lock = threading.Lock()
-        self._is_closed = False
+        self._is_closed = self._owes_checkpoint = False
         self.bell = Bell(book.store)
         weakref.finalize(self, self.bell.abandon).atexit = False
 
@@ -130,8 +131,13 @@ class Engine:
         if not writes or not book.state.record:
             book.catch_up(lock=False)
             writes = writes or alarm_is_due(book.state, self._clock()) or book.checkpoint_is_due()
+        is_presumed = False
         if writes:
-            book.catch_up(lock=True)
+            # Long work takes the lock first, since a presumed time soon goes out of date.
+            is_short = len(requests) <= _MAX_PRESUMED_REQUESTS and not self._owes_checkpoint
+            is_presumed = is_short and book.store.presume(book.head)
+            if not is_presumed:
+                book.catch_up(lock=True)
             book.time = self._clock()
             if book.state.bases:
                 clear_the_way(book, requests)
@@ -158,7 +164,9 @@ class Engine:
             if news or len(book.state.hold_changes) > hold_changes:
                 news = news or self._topics_since(hold_changes)
                 book.store.announce(news)
-            if book.checkpoint_is_due():
+            is_due = book.checkpoint_is_due()
+            self._owes_checkpoint = is_due and is_presumed
+            if is_due and not is_presumed:
                 book.checkpoint()
             book.commit()
             if news:

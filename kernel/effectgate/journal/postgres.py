@@ -1,6 +1,8 @@
 """The journal in PostgreSQL, which any number of machines may share.
 
 A write is two round trips: the lock, the time and what others appended; then the row and commit.
+A process that has long been the only writer presumes what the first would bring, and has the
+server check that as part of the second.
 """
 
 import os
@@ -24,6 +26,13 @@ from effectgate.journal.records import VERDICT, Row
 _ROWS_AT_ONCE = 256
 _NUMBERS_AT_ONCE = 65_536
 _RELISTEN_SECONDS = 1.0
+# Commits in a row, with no other writer, before one is presumed. A wrong presumption costs a replay
+# from the checkpoint, which takes about as long as the second number of right ones saves.
+CALM_COMMITS, CALM_COMMITS_AFTER_A_MISS = 8, 4096
+MICROSECONDS_PER_LOOK = 1_000_000  # at the server's clock
+# A reading of that clock is as uncertain as its round trip was long.
+LOOK_MICROSECONDS = 5_000
+SLACK_MICROSECONDS = 100_000
 _TIME = "(extract(epoch from clock_timestamp()) * 1000000)::bigint"
 _COLUMNS = "first, time, commands, verdicts, hash"
 _FROM = "from journal where namespace = $1 and first >= $2 order by first"
@@ -40,6 +49,12 @@ select {_COLUMNS}, vals from (
         over (order by first rows between unbounded preceding and 1 preceding) as before
     {_FROM} limit 1024
 ) as sized where coalesce(before, 0) <= {PAGE_BYTES} order by first"""
+_AS_PRESUMED = f"""
+select where 1 / coalesce(
+    (select hash from journal where namespace = $1 order by first desc limit 1) = $2
+        and abs({_TIME} - $3) <= $4,
+    false
+)::int = 0"""
 _APPEND = "insert into journal values ($1, $2, $3, $4, $5, $6, $7)"
 _HAS_ROW = "select from journal where namespace = $1 and first = $2 and hash = $3"
 _BLOBS = "from blobs where namespace = $1 and number >= $2"
@@ -65,6 +80,8 @@ class PostgresStore(PostgresCatalog):
         self._clock_offset: int | None = None  # the server's clock, less the monotonic one here
         self._next: int | None = None  # the record from which the ledger will ask for rows
         self._ahead: list[Row] | None = None  # those rows, as `begin` brought them
+        self._clock_is_good_until = 0
+        self._calm_needed = CALM_COMMITS
 
     def open(self, namespace: str | None, *, create: bool) -> Self:
         try:
@@ -125,13 +142,14 @@ class PostgresStore(PostgresCatalog):
     def another(self) -> Self:
         other = copy(self)
         other._session, other._next, other._ahead = Session(self._url), None, None
+        other._calm_needed = CALM_COMMITS
         return other
 
     def connect(self) -> None:
         self._session.reconnect()
 
     def disconnect(self) -> None:
-        self._ahead = None
+        self._ahead, self._calm_needed = None, max(self._calm_needed, CALM_COMMITS)
         self._session.disconnect()
 
     def turn_to(self, number: int) -> None:
@@ -148,32 +166,50 @@ class PostgresStore(PostgresCatalog):
         self._clock_offset = now - time.monotonic_ns() // 1000
         return now
 
-    def _take_news(self, news: Rows) -> list[Row]:
-        self._set_clock(news[0][1])
+    def _take_news(self, news: Rows, asked: int) -> list[Row]:
+        now = self._set_clock(news[0][1])
+        is_sharp = (time.monotonic_ns() - asked) // 1000 <= LOOK_MICROSECONDS
+        self._clock_is_good_until = now + MICROSECONDS_PER_LOOK if is_sharp else 0
+        if len(news) > 1:
+            self._calm_needed = max(self._calm_needed, CALM_COMMITS)
         return [Row._make(row) for row in news[1:]]
 
     def begin(self) -> None:
         self._ahead, lock = None, self._number + 1
         if self._next is None:
-            self._clock_offset = None
+            self._clock_offset, self._clock_is_good_until = None, 0
             self._session.begin(lock)
         else:
+            asked = time.monotonic_ns()
             [news] = self._session.begin(lock, (_NEWS, self._number, self._next))
-            self._ahead = self._take_news(news)
+            self._ahead = self._take_news(news, asked)
+
+    def presume(self, head: bytes) -> bool:
+        if self._calm_needed or not self._clock_is_good_until:
+            return False
+        if (now := self.now()) > self._clock_is_good_until:
+            return False
+        check = _AS_PRESUMED, self._number, head, now, SLACK_MICROSECONDS
+        if not self._session.presume(self._number + 1, check):
+            return False
+        self._calm_needed = CALM_COMMITS_AFTER_A_MISS  # unless it commits
+        return True
 
     def snapshot(self) -> None:
         self._session.snapshot()
 
     def commit(self) -> None:
-        self._ahead = None
+        self._ahead, was_presumed = None, self._session.is_presumed
         self._session.commit()
+        self._calm_needed = 0 if was_presumed else max(self._calm_needed - 1, 0)
 
     def rows_from(self, first: int) -> Iterator[Row]:
         rows, self._ahead = self._ahead if first == self._next else None, None
         self._next = first
         while True:
             if rows is None:
-                rows = self._take_news(self._session.read(_NEWS, self._number, first))
+                asked = time.monotonic_ns()
+                rows = self._take_news(self._session.read(_NEWS, self._number, first), asked)
             if rows:
                 self._next, first = rows[-1].first + rows[-1].size, rows[-1].first + 1
             yield from rows

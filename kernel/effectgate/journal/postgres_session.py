@@ -47,6 +47,16 @@ _NOT_PERMITTED = "42501"
 _MAY_IDLE: Statement = ("set local idle_in_transaction_session_timeout = 0",)
 _BEGIN: Statement = ("begin",)
 _COMMIT: Statement = ("commit",)
+# SQL has no statement that raises an error, so a presumption fails by dividing by zero.
+_TRY_LOCK = "select where 1 / pg_try_advisory_xact_lock($1::int, $2::int)::int = 0"
+_PRESUMED_WRONGLY = "22012", LOCK_TIMED_OUT
+# The start tells a session from a later one with its pid. It is hidden after `set role`.
+_IDENTITY = """
+select pid, (extract(epoch from backend_start) * 1000000)::bigint
+from pg_stat_get_activity(pg_backend_pid()) where backend_start is not null"""
+_END = """
+select pg_terminate_backend(pid) from pg_stat_get_activity($1)
+where (extract(epoch from backend_start) * 1000000)::bigint = $2 and pid <> pg_backend_pid()"""
 _RECEIPT = """
 with old as (
     delete from receipts where id in (
@@ -55,6 +65,10 @@ with old as (
 )
 insert into receipts values ($1, now())"""
 _HAS_RECEIPT = "select from receipts where id = $1"
+
+
+class _Overtaken(Interrupted):
+    """The server has turned a presumed transaction down."""
 
 
 class Session:
@@ -66,12 +80,13 @@ class Session:
         # Locks and channels are the whole database's, and other schemas may hold other gates.
         self.key = zlib.crc32(self.schema.encode()) >> 1
         self._wire: Wire | None = None
+        self._identity: Rows = []
         self._outage = (-RECONNECT_SECONDS, -RECONNECT_SECONDS)  # the first and last failed try
         self._forget_transaction()
 
     def _forget_transaction(self) -> None:
         self._lock: int | None = None
-        self._in_transaction = self._has_written = False
+        self._in_transaction = self._has_written = self.is_presumed = False
         self._queued: list[Statement] = []
         self._queued_bytes = 0
         self.witness: Statement | None = None  # finds a row only if this transaction committed
@@ -90,8 +105,8 @@ class Session:
         self.disconnect()
         self._wire = Wire(self._url)
         try:
-            [[[syncs, is_standby, _]]] = self._wire.run(
-                [(_SETTINGS, f'"{self.schema}", pg_temp'.encode())]
+            [[[syncs, is_standby, _]], self._identity] = self._wire.run(
+                [(_SETTINGS, f'"{self.schema}", pg_temp'.encode()), (_IDENTITY,)]
             )
             if is_standby:
                 raise Interrupted("the server is a standby. Name the primary in the URL")
@@ -131,6 +146,24 @@ class Session:
         answers = self._patiently([_BEGIN, (_LOCK, self.key, lock), *then], lock)
         self._lock, self._in_transaction = lock, True
         return answers[2:]
+
+    def presume(self, lock: int, check: Statement) -> bool:
+        """Begin with no round trip. `check` divides by zero if the transaction must not go on."""
+        if self._wire is None or not self._identity:
+            return False
+        # Two statements, since one sees only what was committed before it started.
+        self._queued = [_BEGIN, (_TRY_LOCK, self.key, lock), check]
+        self._lock, self._in_transaction, self.is_presumed = lock, True, True
+        return True
+
+    def _run(self, statements: list[Statement]) -> list[Rows]:
+        try:
+            return self.wire.run(statements)
+        except Rejected as error:
+            if self.is_presumed and error.code in _PRESUMED_WRONGLY:
+                self.disconnect()
+                raise _Overtaken("another process was first") from None
+            raise
 
     def begin_alone(self, lock: int, tables: str) -> None:
         """Lock whole tables too. In short tries, since everyone queues behind each."""
@@ -172,7 +205,7 @@ class Session:
     def read(self, sql: str, *parameters: int | bytes | None) -> Rows:
         if not self._in_transaction:
             return self._patiently([(sql, *parameters)])[0]
-        return self.wire.run([*self._take_queued(), (sql, *parameters)])[-1]
+        return self._run([*self._take_queued(), (sql, *parameters)])[-1]
 
     def write(self, statement: Statement, size: int = 0) -> None:
         """It travels with the next read, or with the commit."""
@@ -183,7 +216,7 @@ class Session:
         # A long checkpoint shows in this way that it has not stalled.
         is_quiet = time.monotonic() - self.wire.last_run > STALL_SECONDS / 5
         if self._queued_bytes > _MAX_QUEUED_BYTES or is_quiet:
-            self.wire.run(self._take_queued())
+            self._run(self._take_queued())
 
     def _take_queued(self) -> list[Statement]:
         queued, self._queued, self._queued_bytes = self._queued, [], 0
@@ -195,22 +228,39 @@ class Session:
             receipt = os.urandom(16)
             self.write((_RECEIPT, receipt))
             self.witness = _HAS_RECEIPT, receipt
-        wire, statements, lock, witness = self.wire, self._queued, self._lock, self.witness
-        self._forget_transaction()
+        backend, statements = self.wire.backend, self._queued
+        lock, witness = self._lock, self.witness
+        is_whole = bool(statements) and statements[0] is _BEGIN  # nothing of it has been sent
         try:
-            wire.run([*statements, _COMMIT])
+            # One round trip is a transaction by itself.
+            self._run(statements[1:] if is_whole else [*statements, _COMMIT])
+        except _Overtaken:
+            raise
         except Interrupted:
-            if lock is None or witness is None:
+            if lock is not None and witness is not None:
+                if not self._has_committed(lock, witness, backend, is_whole):
+                    raise
+            elif is_whole:
+                raise  # what it presumed has not been checked
+            else:
                 self.disconnect()  # it only read
-            elif not self._has_committed(lock, witness, wire.backend):
-                raise
+        finally:
+            self._forget_transaction()
 
-    def _has_committed(self, lock: int, witness: Statement, backend: int) -> bool:
-        """The transaction held this lock, so once we have it, that one can no longer commit."""
+    def _has_committed(self, lock: int, witness: Statement, backend: int, is_whole: bool) -> bool:
+        """A transaction that held this lock can no longer commit once we have it.
+
+        One that was sent whole may not have asked for it yet, so its session has to be gone.
+        """
+        sender = self._identity[0] if is_whole else None
         deadline = time.monotonic() + RECONNECT_SECONDS
         while True:
             try:
                 self.reconnect()
+                while sender and self.read(_END, *sender):
+                    if time.monotonic() > deadline:
+                        raise Interrupted("Its session on the server does not end.")
+                    time.sleep(0.01)
                 self._cut_off(lock, backend)
                 if self._is_witnessed(lock, witness):
                     return True

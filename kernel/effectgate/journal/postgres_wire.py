@@ -136,7 +136,9 @@ class Wire:
                 self._names[prepared[0]] = prepared[1]
             else:
                 answers.append(_rows(result) if result.ntuples else [])
-        self._result(wait)  # the end of the pipeline
+        # Statements outside `begin` and `commit` are committed here, and that can fail too.
+        while (result := self._result(wait)).status != ExecStatus.PIPELINE_SYNC:
+            failure = _failure(result)
         if failure is not None:
             raise failure
         return answers

@@ -10,8 +10,6 @@ from copy import copy
 from pathlib import Path
 from typing import Any, Self
 
-from sqlite_utils import Database, Migrations
-
 from effectgate.errors import JournalDamaged, JournalError
 from effectgate.journal import catalog, pinning
 from effectgate.journal.catalog import LOCK_WAIT_SECONDS, NO_NAMESPACE, PAGE_BYTES, TokenRow
@@ -35,34 +33,6 @@ _BLOB_NUMBERS = "select id - ?1 from blobs where id between ?1 + ?2 and ?3 order
 _TOKENS = "select number, hash, name, role, namespace, created, revoked from tokens"
 _MOVED = "the gate was moved"
 
-migrations = Migrations("effectgate")
-
-
-@migrations()
-def create_journal(db: Database) -> None:
-    db.table("namespaces").create({"id": int, "name": str}, pk="id", not_null={"name"}, strict=True)
-    db.table("namespaces").create_index(["name"], unique=True)
-    columns = {"time": int, "hash": bytes, "commands": bytes, "verdicts": bytes, "vals": bytes}
-    db.table("journal").create({"id": int, **columns}, pk="id", not_null=set(columns), strict=True)
-
-
-@migrations()
-def create_blobs(db: Database) -> None:
-    db.table("blobs").create({"id": int, "data": bytes}, pk="id", not_null={"data"}, strict=True)
-
-
-token_migrations = Migrations("effectgate_tokens")
-
-
-@token_migrations()
-def create_tokens(db: Database) -> None:
-    columns = {"hash": bytes, "name": str, "role": str, "namespace": str, "created": int}
-    table = db.table("tokens")
-    table.create(
-        {"number": int, **columns, "revoked": int}, pk="number", not_null=set(columns), strict=True
-    )
-    table.create_index(["hash"], unique=True)
-
 
 def sync_folder(path: Path) -> None:
     folder = os.open(path, os.O_RDONLY)
@@ -83,7 +53,7 @@ class SqliteStore:
         self.name = os.fspath(path)
         # Absolute, since the file is opened again after a fork, maybe from another directory.
         self._path = Path(path).absolute()
-        self._db: Database | None = None
+        self._db: sqlite3.Connection | None = None
         self._pinned: pinning.Identity | None = None
         self._highwater = HighWater(self._path)
         self._appended: int | None = None  # the last row of the transaction in progress
@@ -131,7 +101,7 @@ class SqliteStore:
             isolation_level=None,
             check_same_thread=False,
         )
-        self._db = Database(connection, execute_plugins=False, recursive_triggers=False)
+        self._db = connection
         self._execute = connection.cursor().execute
         with pinning.opening:
             self._patiently("pragma synchronous = full")
@@ -168,11 +138,11 @@ class SqliteStore:
         if db is not None:
             # While an exception holds a failed statement, closing alone would keep the lock.
             with suppress(sqlite3.Error):
-                db.conn.rollback()
+                db.rollback()
             db.close() if pinned is None else pinning.unpin(pinned, db.close)
 
     @property
-    def db(self) -> Database:
+    def db(self) -> sqlite3.Connection:
         if self._db is None:
             raise sqlite3.ProgrammingError("the journal is closed")
         return self._db
@@ -214,7 +184,7 @@ class SqliteStore:
         self.begin()
         numbers = self.namespaces()
         if namespace is None:
-            token_migrations.apply(self.db)
+            self._create_tables(of_tokens=True)
         elif namespace not in numbers:
             if not create:
                 raise catalog.no_namespace(self.name, namespace)
@@ -223,6 +193,11 @@ class SqliteStore:
         self.commit()
         return NO_NAMESPACE if namespace is None else numbers[namespace]
 
+    def _create_tables(self, *, of_tokens: bool) -> None:
+        from effectgate.journal import sqlite_schema
+
+        sqlite_schema.apply(self.db, of_tokens=of_tokens)
+
     def _migrate(self) -> None:
         self._path.chmod(0o600)
         [(mode,)] = self._patiently("pragma journal_mode = wal")
@@ -230,7 +205,7 @@ class SqliteStore:
             raise JournalError(f"{self.name} is on a file system that cannot keep a SQLite WAL.")
         self.begin()
         if self._format(may_be_empty=True) < FORMAT_VERSION:  # unless another process was first
-            migrations.apply(self.db)
+            self._create_tables(of_tokens=False)
             self.db.execute(f"pragma application_id = {APPLICATION_ID}")
             self.db.execute(f"pragma user_version = {FORMAT_VERSION}")
         self.commit()
@@ -245,7 +220,7 @@ class SqliteStore:
             case sqlite3.SQLITE_CORRUPT:
                 return JournalDamaged(f"{self.name} is damaged: {error}. Restore it from a backup.")
             case sqlite3.SQLITE_CONSTRAINT if str(error) == _MOVED:
-                return catalog.moved(self.name)
+                return catalog.moved(self.name, self._destination())
             case sqlite3.SQLITE_FULL:
                 cause = "the disk is full. Free some space and try again"
             case sqlite3.SQLITE_BUSY:
@@ -256,11 +231,24 @@ class SqliteStore:
                 cause = str(error)
         return JournalError(f"The journal {self.name} cannot be used: {cause}")
 
+    def _destination(self) -> str | None:
+        other = self.another()
+        try:
+            other.connect()
+            return other.moved_to()
+        except (JournalError, sqlite3.Error, OSError):
+            return None
+        finally:
+            other.disconnect()
+
     def now(self) -> int:
         return time.time_ns() // 1000
 
     def begin(self) -> None:
         self._patiently("begin immediate")
+
+    def presume(self, head: bytes) -> bool:
+        return False  # there is no round trip to save
 
     def commit(self) -> None:
         self._execute("commit")
@@ -297,20 +285,20 @@ class SqliteStore:
 
     def delete_rows(self, firsts: Iterable[int]) -> None:
         ids = ((self._base + first,) for first in firsts)
-        self.db.conn.executemany("delete from journal where id = ?", ids)
+        self.db.executemany("delete from journal where id = ?", ids)
 
     def blobs(self, first: int, count: int) -> list[tuple[int, bytes]]:
         # On a cursor of its own, since a replay reads blobs between rows.
-        return self.db.conn.execute(_BLOBS, (self._base, first, count)).fetchall()
+        return self.db.execute(_BLOBS, (self._base, first, count)).fetchall()
 
     def blob_numbers(self, first: int, limit: int) -> list[int]:
         return [n for (n,) in self.read(_BLOB_NUMBERS, (self._base, first, self._last, limit))]
 
     def put_blobs(self, blobs: Iterable[tuple[int, bytes]]) -> None:
-        self.db.conn.executemany(f"replace into blobs values ({self._base} + ?, ?)", blobs)
+        self.db.executemany(f"replace into blobs values ({self._base} + ?, ?)", blobs)
 
     def delete_blobs(self, numbers: Iterable[int]) -> None:
-        self.db.conn.executemany(f"delete from blobs where id = {self._base} + ?", zip(numbers))
+        self.db.executemany(f"delete from blobs where id = {self._base} + ?", zip(numbers))
 
     def scrub(self) -> None:
         """Leave no trace of replaced values in free pages, in the slack of others or in the log."""

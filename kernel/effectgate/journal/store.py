@@ -54,6 +54,13 @@ class Store(Catalog, Protocol):
     def begin(self) -> None:
         """Take the namespace's write lock. Reads then see this transaction's own writes."""
 
+    def presume(self, head: bytes) -> bool:
+        """In place of `begin`, if the row with this hash is likely to be the last one still.
+
+        The lock is taken, and that is checked, before anything is read or committed. If it was
+        wrong, that read or commit raises `Interrupted`. False means that nothing has begun.
+        """
+
     def snapshot(self) -> None:
         """Until `commit`, read the store as it is now. Writers are not held up."""
 
