@@ -25,9 +25,11 @@ def check_args(data: bytes) -> None:
             pass
     if len(data) > MAX_BYTES:
         raise InvalidValue(f"args: {TOO_LARGE}")
-    with suppress(*_UNREADABLE):
-        if encode_args(decode(data)) == data:
-            return
+    # Floats are far quicker to read, and only a fraction with more digits than one holds differs.
+    for read in msgspec.json.decode, decode:
+        with suppress(*_UNREADABLE):
+            if encode_args(read(data)) == data:
+                return
     raise InvalidValue("args: not canonical JSON within the limits")
 
 
