@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
-from effectgate.client import checks, deciding, limiting, reporting, submitting
+from effectgate.client import checks, concealing, deciding, limiting, reporting, submitting
 from effectgate.client.context import current, scope_of
 from effectgate.client.decorator import KeyFunction, Tool, gated
 from effectgate.client.hosting import Host
@@ -246,6 +246,8 @@ class Gate(Facade):
     freeze = blocking(limiting.freeze)
     unfreeze = blocking(limiting.unfreeze)
     frozen = blocking(limiting.frozen)
+    has_secrets = blocking(concealing.has_secrets)
+    conceal = blocking(concealing.conceal)
 
 
 class AsyncGate(Facade):
@@ -317,3 +319,5 @@ class AsyncGate(Facade):
     freeze = awaited(limiting.freeze)
     unfreeze = awaited(limiting.unfreeze)
     frozen = awaited(limiting.frozen)
+    has_secrets = awaited(concealing.has_secrets)
+    conceal = awaited(concealing.conceal)

@@ -284,3 +284,17 @@ def test_the_example_runs(tmp_path):
     example = ROOT / "examples" / "claude_hooks.py"
     ran = subprocess.run([sys.executable, example], cwd=tmp_path, capture_output=True, text=True)
     assert "'amount': 500" in ran.stdout, ran.stderr
+
+
+@awaited
+async def test_a_session_that_has_ended_leaves_no_cells(gate):
+    claude = Claude(gate)
+    await claude.call(use("1"))
+    assert gate.memory.scan("claude/") == {}
+    await claude.call(use("2", "refund"))
+    gate.approve(gate.pending()[0].id, by="dana")
+    for _ in range(2):  # the second is the same event again
+        await claude.call(use("3", "refund"))
+    await Hooks(gate).end("s")
+    assert [tool for tool, _ in claude.done] == ["mail", "refund"]
+    assert [key for key in gate.memory.scan("claude/") if "/like/" not in key] == []

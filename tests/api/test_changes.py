@@ -167,7 +167,7 @@ def test_undo_in_a_run_is_gated(gate, harness):
 def test_custom_steps_need_a_person_whatever_the_policy(gate, harness):
     call = {"op": "call", "function": "parts:mark", "addresses": ["config/marked"]}
     change = harness.propose([step("if", "config/x", exists=False, then=[call])])
-    assert change.assurance == "tested"
+    assert change.assurance == "untested"
     for number, policy in enumerate(
         [
             ALLOW,

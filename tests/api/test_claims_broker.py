@@ -186,3 +186,20 @@ def test_tasks_share_a_broker_and_lose_no_write(start, repo):
 
     asyncio.run(main())
     assert sorted((repo / "log").read_text().split()) == list("01234567")
+
+
+def test_a_star_claims_nothing_below_the_names_that_it_matches(open_gate, repo):
+    repo.commit({"src/top.py": "", "src/a/b.py": "old\n"})
+    claims = open_gate(ALLOW).claims
+    claims.attach(repo)
+    wide = intent("wide", "src/*", {"path": "src/*", "mode": "delete"})
+    assert {claims.admit(each).kind for each in (intent("deep", "src/a/b.py"), wide)} == {
+        "admitted"
+    }
+    with claims.broker("wide", repo) as broker:
+        broker.write("src/top.py", "new\n")
+        with pytest.raises(Refused):
+            broker.write("src/a/b.py", "new\n")
+        with pytest.raises(Refused):
+            broker.delete("src/a/b.py")
+    assert (repo / "src/a/b.py").read_text() == "old\n"

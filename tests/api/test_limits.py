@@ -1,5 +1,6 @@
 """never_overspent, grant_is_reserved and after_needs_success, as a user meets them."""
 
+import re
 import threading
 from decimal import Decimal
 
@@ -7,7 +8,7 @@ import pytest
 
 from api.limits_workers import released, sixteen_callers
 from api.support import ALLOW, LONG, exit_code, perform
-from effectgate import Blocked, Conflict, InvalidValue, NotPerformed, Refused
+from effectgate import Blocked, Conflict, InvalidValue, NotPerformed, PolicyError, Refused
 from effectgate.scratch import Scratch
 
 
@@ -223,3 +224,34 @@ def test_an_edit_cannot_pass_one_commits_tests_off_as_anothers(open_gate):
     hold = gate.submit("r", "k", "test", {"commit": "a"}).hold
     with pytest.raises(Conflict, match="released before"):
         gate.approve(hold.id, by="dana", args={"commit": "b"})
+
+
+def test_editing_a_limits_tools_keeps_what_is_spent_or_is_refused(open_gate, outside):
+    gate = open_gate(limit("calls = 3", per="gate", tool="mail"))
+    assert released(gate, outside, "a", 2) == 2
+    with pytest.raises(PolicyError, match=r'give it continues = \["mail"\]'):
+        open_gate(limit("calls = 3", per="gate", tool="m*"))
+    open_gate(limit("calls = 3", 'continues = ["mail"]', per="gate", tool="m*"))
+    assert released(gate, outside, "b", 3) == 1
+    assert gate.submit("b", "k", "memo", {}).reason == "over_limit"
+    gate.verify()
+
+
+def test_a_limit_starts_afresh_only_when_told_to_and_only_once(open_gate, outside):
+    gate = open_gate(limit("calls = 2", 'window = "1d"'))
+    assert released(gate, outside, "r", 3) == 2
+    with pytest.raises(PolicyError, match="would start from zero") as refusal:
+        open_gate(limit("calls = 2", 'window = "2d"'))
+    assert gate.spending("r")[0].spent == 2
+    replaces = re.search(r'replaces = "\w+"', str(refusal.value))[0]
+    open_gate(limit("calls = 2", 'window = "2d"', replaces))
+    assert gate.spending("r")[0].spent == 0
+    with pytest.raises(PolicyError, match="would start from zero"):
+        open_gate(limit("calls = 2", 'window = "3d"', replaces))
+
+
+def test_two_limits_on_different_tools_cannot_share_what_is_spent(open_gate, outside):
+    gate = open_gate(first := limit("calls = 2", tool="mail"))
+    assert released(gate, outside, "r", 1) == 1
+    with pytest.raises(PolicyError, match="would share"):
+        open_gate(limit("calls = 2", 'continues = "mail"', tool="memo", top=first))

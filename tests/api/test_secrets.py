@@ -172,7 +172,7 @@ def test_a_key_made_of_the_secret_is_refused(open_gate, opener):
     assert b"hunter2" not in on_disk(opener)
 
 
-def test_only_a_default_key_lets_a_guess_be_checked(open_gate, opener):
+def test_no_key_lets_a_guess_be_checked(open_gate, opener):
     gate = open_gate(ALLOW + MARKS)
 
     def guess_checks_out(tool):
@@ -186,7 +186,7 @@ def test_only_a_default_key_lets_a_guess_be_checked(open_gate, opener):
     with gate.run("r"):
         gate.effect(name="login", key=lambda user, **_: user)(body)("kim", "1234")
         gate.effect(name="logon")(body)("kim", "1234")
-    assert (guess_checks_out(b"login"), guess_checks_out(b"logon")) == (False, True)
+    assert (guess_checks_out(b"login"), guess_checks_out(b"logon")) == (False, False)
 
 
 @pytest.mark.parametrize(("before", "after"), [("", MARKS), (MARKS, "")], ids=["starts", "stops"])

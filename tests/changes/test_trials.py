@@ -37,14 +37,18 @@ def call(name, address="config/n"):
     return [{"op": "call", "function": f"custom:{name}", "addresses": [address]}]
 
 
+def tried(agent, change, recovery=None):
+    return agent.test(agent.propose(change, recovery))
+
+
 def refusal(agent, change, recovery=None):
     with pytest.raises(Unrecoverable) as caught:
-        agent.propose(change, recovery)
+        tried(agent, change, recovery)
     return caught.value
 
 
 def test_a_custom_step_is_tested_on_copies_and_never_proved(agent):
-    change = agent.propose(call("reverse", "config/l") + call("shout", "files/p.md"))
+    change = tried(agent, call("reverse", "config/l") + call("shout", "files/p.md"))
     assert change.assurance == "tested"
     assert [step["op"] for step in change.recovery] == ["reinstate", "restore"]
     assert (agent.get("config/l"), agent.get("files/p.md")) == ([1, 2], "be brief")
@@ -52,7 +56,7 @@ def test_a_custom_step_is_tested_on_copies_and_never_proved(agent):
 
 def test_a_custom_recovery_that_holds_is_tested(agent):
     reverse = call("reverse", "config/l")
-    assert agent.propose(reverse, reverse).assurance == "tested"
+    assert tried(agent, reverse, reverse).assurance == "tested"
 
 
 def test_a_custom_recovery_of_plain_steps_is_tried_too(agent):
@@ -82,7 +86,7 @@ def test_a_recovery_that_raises_has_failed(agent):
 def test_custom_steps_mix_with_ordered_lists(agent):
     change = [*call("double"), {"op": "delete", "address": "middleware/a"}]
     change.append({"op": "delete", "address": "middleware/b"})
-    assert agent.propose(change).assurance == "tested"
+    assert tried(agent, change).assurance == "tested"
     names = ("config/n", "middleware/a", "middleware/b")
     error = refusal(agent, change, [{"op": "restore", "address": a} for a in names])
     assert error.state.orders["middleware"] == ["middleware/b", "middleware/a"]
@@ -98,7 +102,7 @@ def test_a_step_has_to_be_deterministic(agent):
 )
 def test_a_step_that_cannot_be_used_is_invalid(agent, name, words):
     with pytest.raises(InvalidValue, match=words):
-        agent.propose(call(name))
+        tried(agent, call(name))
 
 
 def test_every_thread_finds_the_same_state(agent):
@@ -115,9 +119,9 @@ def test_trials_print_nothing_and_write_no_files(tmp_path):
 from effectgate import Gate, Policy, Unrecoverable
 with Gate("g.db", Policy.parse('default = "allow"')) as gate:
     harness = gate.harness("a", root=".", initial={INITIAL})
-    harness.propose({call("halve")})
+    harness.test(harness.propose({call("halve")}))
     try:
-        harness.propose({call("halve")}, {call("double")})
+        harness.test(harness.propose({call("halve")}, {call("double")}))
     except Unrecoverable:
         print("refused")
 """

@@ -76,6 +76,11 @@ METHODS = {
     "Timeline": ({APPROVER, AUDITOR}, _known_run),
     "Verify": ({AUDITOR}, lambda a: {}),
     "SetPolicy": (set(), lambda a: {"policy_toml": OPEN_POLICY}),
+    "GrantBudget": ({AGENT}, lambda a: a("OpenAttempt", run="c", parent="r") and {"run": "c"}),
+    "Spending": (ANYONE, lambda a: {}),
+    "Freeze": ({APPROVER}, lambda a: {}),
+    "Unfreeze": (set(), lambda a: {}),
+    "Frozen": (ANYONE, lambda a: {}),
     "Read": (ANYONE, lambda a: {"name": "k"}),
     "Commit": ({AGENT}, lambda a: {"request_id": "1", "writes": [{"key": "k", "delete": True}]}),
     "Lease": ({AGENT}, lambda a: {"holder": a.attempt(), "key": "k"}),
@@ -111,8 +116,7 @@ def _ask(name, *args):
 
 _COMMIT = c.Commit(1, Level.L4, (), (("0k", True),))
 _DECLARE = c.Declare("i", "w", "b", (c.Op("f/a.py", Mode.WRITE),), (), 10**8, b"{}", 0, None)
-_ALTER = c.Commit(1, Level.L4, (), (("3h\0config/k", True),))
-_APPLY = c.Apply(1, "r", "k", (("3h\0config/k", Touch.WRITE),))
+_SEED = c.Commit(1, Level.L4, (), (("3h\0config/k", True),))
 # The same for each request of the Batch stream.
 REQUESTS = {
     "Submission": ({AGENT}, lambda a: _submission()),
@@ -137,6 +141,8 @@ REQUESTS = {
     "spending": (ANYONE, lambda a: _ask("spending", None, None)),
     "freeze": ({APPROVER}, lambda a: _ask("freeze", None, None)),
     "unfreeze": (set(), lambda a: _ask("unfreeze", None)),
+    "has_secrets": (ANYONE, lambda a: _ask("has_secrets")),
+    "conceal": ({AGENT}, lambda a: _ask("conceal", "r", ["mail"], ["k"])),
     "frozen": (ANYONE, lambda a: _ask("frozen")),
     "configure": (set(), lambda a: _ask("configure", OPEN_POLICY, 1)),
     "namespace_of": (ANYONE, lambda a: _ask("namespace_of")),
@@ -175,7 +181,7 @@ REQUESTS = {
     "integrations": (ANYONE, lambda a: _ask("integrations")),
     "alter": (
         {AGENT, APPROVER},
-        lambda a: a.permit() and _ask("alter", _ALTER, [b"1"], _APPLY, ()),
+        lambda a: _ask("alter", _SEED, [b'{"value":1}'], None, (), b"{}"),
     ),
     "changes_above": (ANYONE, lambda a: _ask("changes_above", 1, False)),
 }
@@ -193,7 +199,7 @@ RAW_COMMANDS = {
     "Declare": _DECLARE,
     "Extend": c.Extend(c.Claim("i", 1, 1)),
     "End": c.End("i", None, False),
-    "Apply": _APPLY,
+    "Apply": c.Apply(1, "r", "k", (("3h\0config/k", Touch.WRITE),)),
     "Undo": c.Undo(1),
     "Grant": c.Grant("r", c.Charge("b", Gauge.TOTAL, True)),
 }
@@ -392,5 +398,5 @@ def test_altering_a_harness_writes_no_other_cell(stubs):
     approver, auditor = stubs(APPROVER), stubs(AUDITOR)
     before = auditor("Verify")
     with pytest.raises(GateError):
-        _batch(stubs, approver, _ask("alter", _COMMIT, [b"1"], None, ()))
+        _batch(stubs, approver, _ask("alter", _COMMIT, [b"1"], None, (), b"{}"))
     assert auditor("Verify") == before

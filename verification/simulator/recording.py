@@ -86,7 +86,12 @@ def _commit(ruled: Ruled, it: c.Commit, values: list[bytes]) -> Fields:
 
 
 def _alter(
-    ruled: Ruled, it: c.Commit, values: list[bytes], apply: c.Apply | None, undo: tuple[c.Undo, ...]
+    ruled: Ruled,
+    it: c.Commit,
+    values: list[bytes],
+    apply: c.Apply | None,
+    undo: tuple[c.Undo, ...],
+    _: bytes,
 ) -> Fields:
     applied = None
     if apply is not None:

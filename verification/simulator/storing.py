@@ -84,7 +84,7 @@ async def _alter(actor: Actor, key: str, apply: c.Apply | None, undo: tuple[c.Un
     reads = (premise_of(key, False, None, reading),)
     commit = c.Commit(next(process.txn_ids), Level.L4, reads, ((key, True),))
     values = [b"%d" % process.world.random.randrange(1000)]
-    return not (await process.do(ask(alterations.alter, commit, values, apply, undo))).reason
+    return not (await process.do(ask(alterations.alter, commit, values, apply, undo, b""))).reason
 
 
 async def apply(actor: Actor, permit: Permit) -> None:

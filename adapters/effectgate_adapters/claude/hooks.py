@@ -5,7 +5,8 @@ cleanly when the model is given the outcome, so an identical call after that is 
 before it is a twin. What one hook must tell the next is in the gate's memory:
 
     claude/open/SESSION/ATTEMPT    an attempt that Stop has to fence
-    claude/call/ID                 the key and permit of a tool_use_id
+    claude/call/ID                 the key and permit of a tool_use_id, until it is answered
+    claude/settled/SESSION/CELL    such a cell that has to last until SessionEnd
     claude/like/CONTENT/KEY        a call that a repeat picks up, or one whose result was seen late
 """
 
@@ -64,6 +65,14 @@ def _open_cell(event: Event, call: _Call) -> str:
 
 def _call_cell(event: Event) -> str:
     return f"claude/call/{digest(event.session_id, event.tool_use_id)}"
+
+
+def _own_key(event: Event, like: str) -> str:
+    return f"call:{digest(event.session_id, event.tool_use_id, like)}"
+
+
+def _settled_cells(session: str) -> str:
+    return f"claude/settled/{digest(session)}/"
 
 
 class Hooks:
@@ -130,14 +139,22 @@ class Hooks:
     async def _admit(self, event: Event) -> Output:
         outer, tool, args = self._gate.current_attempt(), event.tool_name, event.tool_input or {}
         run = outer.run if outer else self._run or f"claude/{event.session_id}"
-        like = f"claude/like/{digest(run, tool, args)}/"
-        earlier, cells = await asyncio.gather(self._released(event), self._aio.memory.scan(like))
+        plain = f"claude/like/{digest(run, tool, args)}/"
+        earlier, cells, [like] = await asyncio.gather(
+            self._released(event),
+            self._aio.memory.scan(plain),
+            self._aio.conceal(run, [tool], [plain]),
+        )
+        if cells or (earlier is not None and earlier.like == plain):
+            like = plain  # it was noted before the tool had secrets
+        elif like != plain:
+            cells = await self._aio.memory.scan(like)
         alike = {name.removeprefix(like): state for name, state in cells.items()}
         if earlier is not None and earlier.like == like:
             key = earlier.key  # the same event again
         else:
             waiting = (key for key, state in alike.items() if state == _WAITING)
-            key = min(waiting, default=f"call:{digest(event.session_id, event.tool_use_id, like)}")
+            key = min(waiting, default=_own_key(event, like))
         attempt = await self._aio.open_attempt(run, outer=outer, lease=self.wait + self._lease)
         call = _Call(attempt, event.agent_id, like, key)
         try:
@@ -214,6 +231,11 @@ class Hooks:
             is_late = before is not None and before.state != "running"  # to end cleanly
             cells = {call.like + call.key: _SEEN if is_late else None}
             cells |= _answered_twin(call, before)
+            # If its event comes again, it finds its own key unaided, but not one that it took up.
+            if call.key == _own_key(event, call.like):
+                cells[_call_cell(event)] = None
+            else:
+                cells[_settled_cells(event.session_id) + _call_cell(event)] = True
         elif is_news and isinstance(failure, NotPerformed):
             cells[call.like + call.key] = _WAITING
         await self._close(event, call, cells, clean=is_answered)
@@ -224,6 +246,10 @@ class Hooks:
             call = msgspec.convert(stored, _Call)
             if event.hook_event_name == "SessionEnd" or call.agent == event.agent_id:
                 await self._close(event, call, {})
+        if event.hook_event_name == "SessionEnd":
+            notes = await self._aio.memory.scan(prefix := _settled_cells(event.session_id))
+            if notes:
+                await self._write(dict.fromkeys([*notes, *(n.removeprefix(prefix) for n in notes)]))
 
 
 def _answered_twin(call: _Call, effect: Effect | None) -> dict[str, object]:

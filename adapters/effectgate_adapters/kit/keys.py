@@ -6,7 +6,7 @@ meant twice. A key is made of the turn's anchor, the call, and how many identica
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ class ToolCall(NamedTuple):
 
 
 History = Sequence[Sequence[ToolCall]]
+Conceal = Callable[[Iterable[str], list[str]], list[str]]  # as gate.conceal, in one run
 _CALL, _INSIDE = "call:", "in:"
 _as_json = json.JSONEncoder(sort_keys=True, default=repr).encode
 
@@ -28,14 +29,17 @@ def digest(*parts: Any) -> str:
     return sha256(_as_json(parts).encode()).hexdigest()[:32]
 
 
-def keys_of(calls: Iterable[tuple[str, object]], prefix: str, anchor: object) -> list[str]:
+def keys_of(
+    calls: Sequence[tuple[str, object]], prefix: str, anchor: object, conceal: Conceal
+) -> list[str]:
     """For calls given by name and arguments."""
     keys, met = [], Counter[str]()
     for name, args in calls:
         content = digest(name, args)
         met[content] += 1
         keys.append(prefix + digest(anchor, content, met[content]))
-    return keys
+    # All of them or none, since an anchor may be a hash of the whole turn.
+    return conceal([name for name, _ in calls], keys)
 
 
 def inside(place: str | None, key: str) -> str:
@@ -66,12 +70,16 @@ def _path(place: str | None) -> str:
     return place[: place.rfind("/") + 1] if place and place.startswith(_INSIDE) else ""
 
 
-def _keys(calls: Sequence[ToolCall], at: int, repeats: int, place: str | None) -> list[str]:
+def _keys(
+    calls: Sequence[ToolCall], at: int, repeats: int, place: str | None, conceal: Conceal
+) -> list[str]:
     anchor = ([call.id for call in calls], repeats) if place is None else (place, at)
-    return keys_of(((call.name, call.args) for call in calls), _path(place) + _CALL, anchor)
+    return keys_of(
+        [(call.name, call.args) for call in calls], _path(place) + _CALL, anchor, conceal
+    )
 
 
-def keys_in(turns: History, at: int, place: str | None) -> list[str]:
+def keys_in(turns: History, at: int, place: str | None, conceal: Conceal) -> list[str]:
     """Of one turn of a conversation. They stay the same when unlike older turns are trimmed away.
 
     An agent in a tool's body has a `place`. It may be run again from its start, where its model
@@ -80,17 +88,17 @@ def keys_in(turns: History, at: int, place: str | None) -> list[str]:
     calls = turns[at]
     # Python's equality is quick, but takes 1 for true.
     repeats = sum(each == calls and digest(each) == digest(calls) for each in turns[:at])
-    return _keys(calls, at, repeats, place)
+    return _keys(calls, at, repeats, place, conceal)
 
 
-def seen_by(call: ToolCall, earlier: History, place: str | None) -> list[str]:
+def seen_by(call: ToolCall, earlier: History, place: str | None, conceal: Conceal) -> list[str]:
     """The keys of the identical calls whose results the model has in front of it."""
     seen, met = [], Counter[str]()
     for at, turn in enumerate(earlier):
         alike = [n for n, it in enumerate(turn) if it.name == call.name and it.args == call.args]
         if alike:
             content = digest(turn)
-            keys = _keys(turn, at, met[content], place)
+            keys = _keys(turn, at, met[content], place, conceal)
             met[content] += 1
             seen += [keys[n] for n in alike]
     return seen

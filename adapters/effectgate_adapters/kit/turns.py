@@ -50,10 +50,10 @@ _STARTED = "running", "done", "failed", "in_doubt"
 class Turn:
     def __init__(self, visit: Visit, calls: Sequence[ToolCall], earlier: History) -> None:
         self.visit = visit
-        keys = keys_in([*earlier, calls], len(earlier), visit.place)
+        keys = keys_in([*earlier, calls], len(earlier), visit.place, visit.conceal)
         self.group = f"turn:{digest(keys)}"
         self.members = [
-            Member(self, call, key, seen_by(call, earlier, visit.place))
+            Member(self, call, key, seen_by(call, earlier, visit.place, visit.conceal))
             for call, key in zip(calls, keys, strict=True)
         ]
         self.is_admitted = False

@@ -23,6 +23,7 @@ from effectgate import (
 )
 from effectgate_adapters._steps import Once, Steps, ask, both
 from effectgate_adapters.kit.bodies import hand_back_unless, running_body
+from effectgate_adapters.kit.concealing import Concealer
 from effectgate_adapters.kit.keying import Keys, check_function, check_unkeyed
 from effectgate_adapters.kit.keys import History, ToolCall
 from effectgate_adapters.kit.outcomes import Paused
@@ -76,6 +77,7 @@ class Visit:
                 "The agent has no id to name its run by. Invoke it in `with gate.run(id):`."
             )
         self.run: str = run
+        self.conceal = Concealer(gate, run)
         self.parent = enclosing_effect() if self._outer else None
         body = running_body.get()
         self.body = body if self.parent and body and body.visit.gate is gate else None
@@ -174,6 +176,7 @@ class Visit:
     def _register(self, schemas: Mapping[str, Schema]) -> Steps[None]:
         """Put tools' schemas in the registry. Doing so again costs nothing if they are the same."""
         known = self._registered
+        yield from self.conceal.learn()
         if new := {name: schema for name, schema in schemas.items() if known.get(name) != schema}:
             yield from register(self.gate, {name: plain(schema) for name, schema in new.items()})
             known.update(deepcopy(new))

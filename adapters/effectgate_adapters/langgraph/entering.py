@@ -36,7 +36,8 @@ def enter(
         input = yield from record_decisions(invocation, input, snapshot.interrupts, allow_unnamed)
         if input is None and is_addressed:
             input = Command(resume={})  # None would fork the checkpoint
-    turn = latest_turn(snapshot.values.get("messages", []) if invocation.is_agent else [])
+    messages = snapshot.values.get("messages", []) if invocation.is_agent else []
+    turn = latest_turn(messages, invocation.conceal)
     wanted = {member.key for member in turn.unanswered}
     starts_afresh = _starts_afresh(input, config, snapshot)
     is_left = starts_afresh or (is_addressed and not is_resume)
@@ -95,9 +96,10 @@ def _abandon_turn(
     messages = convert_to_messages(given if isinstance(given, list) else [given])
     answered = {each.tool_call_id for each in messages if isinstance(each, ToolMessage)}
     removed = {each.id for each in messages if isinstance(each, RemoveMessage)}
-    kept = latest_turn([each for each in history if each.id not in removed]).unanswered
+    left = [each for each in history if each.id not in removed]
+    kept = latest_turn(left, invocation.conceal).unanswered
     answers = []
-    for member in latest_turn(history).unanswered:
+    for member in latest_turn(history, invocation.conceal).unanswered:
         yield from invocation.withdraw(member.key)
         if member in kept and member.call["id"] not in answered:
             effect = yield from ask(invocation.gate.lookup, invocation.run, member.key)

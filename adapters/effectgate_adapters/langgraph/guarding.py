@@ -16,6 +16,7 @@ from langgraph.types import StateSnapshot
 
 from effectgate import Gate, Misuse
 from effectgate_adapters._steps import Step, Steps, ask, drive, drive_async
+from effectgate_adapters.kit.concealing import Concealer
 from effectgate_adapters.langgraph.barrier import Barrier
 from effectgate_adapters.langgraph.branches import SUBMIT_KEY, watching
 from effectgate_adapters.langgraph.entering import enter
@@ -162,12 +163,13 @@ class GuardedGraph(Pregel[Any, Any, Any, Any]):
                 'The thread id names the run. Pass config={"configurable": {"thread_id": ...}}.'
             )
         run = f"langgraph-{uuid4()}" if thread is None else str(thread)
+        yield from (conceal := Concealer(gate, run)).learn()
         attempt = yield from ask(gate.open_attempt, run)
         guarded, barrier = self.guarded, Barrier(gate.patience)
         recall = Recall() if isinstance(self.store, GateStore) else None
         return Invocation(
             gate, guarded.approver, attempt, guarded.tools, guarded.is_agent, can_pause, barrier,
-            recall,
+            recall, conceal,
         )  # fmt: skip
 
     def _prepare(

@@ -9,6 +9,7 @@ from langchain_core.tools import BaseTool
 
 from effectgate import Attempt, Effect, Gate, GateError, Misuse, Premise, Verdict
 from effectgate_adapters._steps import Steps, ask
+from effectgate_adapters.kit.concealing import Concealer
 from effectgate_adapters.langgraph.barrier import Barrier
 from effectgate_adapters.langgraph.places import Place
 from effectgate_adapters.langgraph.recalling import Recall
@@ -27,6 +28,7 @@ class Invocation:
     can_pause: bool
     barrier: Barrier
     recall: Recall | None  # if the graph has a GateStore
+    conceal: Concealer
     registered: dict[str, BaseTool] = field(default_factory=dict)
     admitted: set[str] = field(default_factory=set)  # groups
     admitters: dict[str, object] = field(default_factory=dict)  # by group

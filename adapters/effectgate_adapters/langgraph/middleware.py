@@ -58,6 +58,6 @@ class GateMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         if known is not None and known[0] is last and known[1] == prefix:  # from a sibling call
             turn = known[2]
         else:
-            turn = latest_turn(state["messages"], prefix, is_saved=is_saved)
+            turn = latest_turn(state["messages"], invocation.conceal, prefix, is_saved=is_saved)
             invocation.last_turn = last, prefix, turn
         return Batch(invocation, place, turn, tools, state["messages"])

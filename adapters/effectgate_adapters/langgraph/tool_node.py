@@ -45,7 +45,8 @@ class _GatedToolNode(ToolNode):
     def _run_turn(self, input: Any, config: RunnableConfig, runtime: Runtime) -> Steps[Any]:
         invocation, place = invocation_of(config, self._gate, "gated_tool_node"), Place(config)
         calls, form = self._parse_input(input)
-        batch = Batch(invocation, place, turn_of(calls, place.task_prefix()), self.tools_by_name)
+        turn = turn_of(calls, invocation.conceal, place.task_prefix())
+        batch = Batch(invocation, place, turn, self.tools_by_name)
         outputs = []
         state = self._extract_state(input, config)
         for position, call in enumerate(calls):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 
 from effectgate import Misuse
-from effectgate_adapters.kit.keys import digest, keys_of
+from effectgate_adapters.kit.keys import Conceal, digest, keys_of
 
 KEY_PREFIX = "langgraph:"  # of the calls of an agent that is the outermost graph
 
@@ -32,7 +32,11 @@ def last_turn_before(messages: Sequence[AnyMessage], end: int) -> int:
 
 
 def latest_turn(
-    messages: Sequence[AnyMessage], prefix: str = KEY_PREFIX, *, is_saved: bool = True
+    messages: Sequence[AnyMessage],
+    conceal: Conceal,
+    prefix: str = KEY_PREFIX,
+    *,
+    is_saved: bool = True,
 ) -> Turn:
     """A turn that no checkpoint saves is asked for again, so its position stands for its id."""
     at = last_turn_before(messages, len(messages))
@@ -42,13 +46,19 @@ def latest_turn(
     if not message.id:
         raise Misuse("The model's message has no id. Keep add_messages as the messages' reducer.")
     answered = {each.tool_call_id for each in messages[at:] if isinstance(each, ToolMessage)}
-    return turn_of(message.tool_calls, prefix, message.id if is_saved else str(at), answered)
+    return turn_of(
+        message.tool_calls, conceal, prefix, message.id if is_saved else str(at), answered
+    )
 
 
 def turn_of(
-    calls: Sequence[ToolCall], prefix: str, anchor: str = "", answered: Container[str | None] = ()
+    calls: Sequence[ToolCall],
+    conceal: Conceal,
+    prefix: str,
+    anchor: str = "",
+    answered: Container[str | None] = (),
 ) -> Turn:
-    keys = keys_of(((call["name"], call["args"]) for call in calls), prefix, anchor)
+    keys = keys_of([(call["name"], call["args"]) for call in calls], prefix, anchor, conceal)
     members = list(map(Member, keys, calls))
     unanswered = [member for member in members if member.call["id"] not in answered]
     # A call that update_state changes joins a new group, and does not fall with its old hold.

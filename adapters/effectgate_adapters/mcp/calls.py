@@ -87,6 +87,12 @@ class ToolCall:
         self._is_in_doubt = self._is_abandoned = self._has_asked = self._was_held = False
         self._scope, self._grace = anyio.CancelScope(), 0.0
 
+    async def place(self) -> None:
+        """Settles `run`."""
+        if isinstance(self._place, Numbered):
+            await self._place.conceal()
+            self.run = self._place.run
+
     def abandon(self) -> None:
         """The client has stopped waiting. Only waits are cut short, never a write to the gate."""
         self._is_abandoned = True

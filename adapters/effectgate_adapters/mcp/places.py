@@ -39,10 +39,23 @@ class Keyed:
 class Numbered:
     def __init__(self, gate: Gate, server: str, run: str | None, tool: str, args: Json) -> None:
         # The gate takes 9 and 9.0 for one value, so they have to meet in one run.
-        content = digest(server, tool, json.loads(json.dumps(args), parse_float=_number))
-        self.run = run or f"mcp/{server}/{content[:20]}"
-        self._gate, self._prefix, self._number = gate, f"{content}#", 1
+        self._content = digest(server, tool, json.loads(json.dumps(args), parse_float=_number))
+        self._gate, self._server, self._given_run, self._tool = gate, server, run, tool
+        self._number = 1
         self._notes: dict[str, Any] = {"told": 0, "seen": []}
+
+    async def conceal(self) -> None:
+        """Before any other use. The hash of a call with secrets is keyed by the gate."""
+        [first] = await self._gate.aio.conceal(self.run, [self._tool], [f"{self._prefix}1"])
+        self._content = first.removesuffix("#1")
+
+    @property
+    def run(self) -> str:
+        return self._given_run or f"mcp/{self._server}/{self._content[:20]}"
+
+    @property
+    def _prefix(self) -> str:
+        return f"{self._content}#"
 
     @property
     def key(self) -> str:

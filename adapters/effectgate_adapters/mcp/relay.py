@@ -106,6 +106,7 @@ class Relay:
         call = ToolCall(
             proxy.gate, proxy.settings, proxy.name, proxy.attempts, self.upstream, request
         )
+        await call.place()
         if earlier := [task for task, run in proxy.closing.items() if run == call.run]:
             proxy.attempts.hurry()
             await asyncio.wait(earlier)  # until then, a repeat would look like their twin

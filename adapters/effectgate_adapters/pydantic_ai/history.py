@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart, ToolReturnPart
 
 from effectgate_adapters.kit import ToolCall
-from effectgate_adapters.kit.keys import keys_in
+from effectgate_adapters.kit.keys import Conceal, keys_in
 
 _STAND_IN = re.compile(r"call_\w+_[0-9a-f]{8}_tool")
 TIMED_OUT = "It may still take effect. Do not repeat it."
@@ -47,7 +47,7 @@ def exchanges(messages: Sequence[ModelMessage]) -> list[Exchange]:
     return found
 
 
-def unseen_keys(earlier: Sequence[Exchange], place: str | None) -> set[str]:
+def unseen_keys(earlier: Sequence[Exchange], place: str | None, conceal: Conceal) -> set[str]:
     """Of the calls that may have taken effect without the model's learning of it."""
     unseen = [
         (at, position)
@@ -56,7 +56,7 @@ def unseen_keys(earlier: Sequence[Exchange], place: str | None) -> set[str]:
         if not _shows_outcome(exchange.results.get(part.tool_call_id))
     ]
     turns = [each.calls for each in earlier] if unseen else []
-    return {keys_in(turns, at, place)[position] for at, position in unseen}
+    return {keys_in(turns, at, place, conceal)[position] for at, position in unseen}
 
 
 def _shows_outcome(result: ToolReturnPart | None) -> bool:

@@ -9,6 +9,7 @@ from pydantic_ai.output import OutputContext
 from effectgate import Held, NotPerformed
 from effectgate_adapters.kit import Body, Paused, Told, ToolCall
 from effectgate_adapters.kit.arguments import plain
+from effectgate_adapters.kit.keys import keys_in
 from effectgate_adapters.kit.outcomes import not_run
 from effectgate_adapters.pydantic_ai.arguments import Args, matches
 from effectgate_adapters.pydantic_ai.invocation import Invocation
@@ -40,7 +41,11 @@ class OutputFunctions:
         # Without the call's id, since a held request is sent again and the model gives a new one.
         [member] = invocation.visit.turn([ToolCall(None, name, _args_of(context, output))]).members
         if not member.proposal.business and not member.key.endswith(invocation.request_mark):
-            member.proposal = member.proposal._replace(key=member.key + invocation.request_mark)
+            [plain] = keys_in([[member.call]], 0, invocation.visit.place, lambda _, keys: keys)
+            # If the run has the call from before it had secrets, it keeps that key.
+            [key] = invocation.visit.conceal([name], [plain := plain + invocation.request_mark])
+            key = key if key == plain else member.key + invocation.request_mark
+            member.proposal = member.proposal._replace(key=key)
         if member.key in self._results:
             return self._results[member.key]
         if invocation.round is not None and invocation.round.is_paused:

@@ -45,7 +45,7 @@ class Round:
         earlier = [each for each in history[:-1] if each.parts]
         self._turn = visit.turn(history[-1].calls, [each.calls for each in earlier])
         has_twins = any(member.proposal.seen for member in self._turn.members)
-        unseen = unseen_keys(earlier, visit.place) if has_twins else set()
+        unseen = unseen_keys(earlier, visit.place, visit.conceal) if has_twins else set()
         for part, member in zip(history[-1].parts, self._turn.members, strict=True):
             if (tool := tools.get(part.tool_name)) is None:
                 member.is_open = False

@@ -12,20 +12,19 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Literal
 
-from effectgate.changes import images
+from effectgate.changes import images, staging
 from effectgate.changes import steps as s
-from effectgate.changes.addresses import Surface, identity, surface_of
+from effectgate.changes.addresses import Surface, surface_of
 from effectgate.changes.disk import Disk
 from effectgate.changes.images import Image, Images, Record
 from effectgate.changes.planning import Planner
 from effectgate.changes.resources import Handles
-from effectgate.changes.shelf import PENDING, Pending, Shelf, number_of
+from effectgate.changes.shelf import PENDING, Pending, Shelf, Testimony, number_of
 from effectgate.client import checks
 from effectgate.client.deciding import lookup
 from effectgate.client.session import Session
 from effectgate.client.submitting import pauses
 from effectgate.core import commands as c
-from effectgate.core.table import Touch
 from effectgate.errors import Conflict, InvalidValue
 from effectgate.views import Permit
 
@@ -132,7 +131,10 @@ class Keeper(Planner):
             new = [address for address in values if not shelf.cell(address).version]
             if not new:
                 return
-            steps = read([{"op": "set", "address": a, "value": values[a]} for a in new])
+            sets = [{"op": "set", "address": a, "value": values[a]} for a in new]
+            # In one commit, since an agent's token can give initial values only once.
+            batches = (sets[at : at + s.MAX_STEPS] for at in range(0, len(sets), s.MAX_STEPS))
+            steps = [step for batch in batches for step in read(batch)]
             steps += [s.Open(a) for a in new if surface_of(a) is Surface.RESOURCES]
             witness, before = self.try_out(shelf, steps)
             shelf.put_images(images.after_images("", shelf.version, witness, before))
@@ -158,10 +160,9 @@ class Keeper(Planner):
         if shelf.record(record.id) is not None:
             return Pending({}, [])  # another caller has applied this very change
         witness, before = self.try_out(shelf, steps)
-        after = images.after_images(record.id, shelf.version, witness, before)
-        pending = Pending(_file_moves(before, after), [])
         record.number, record.time, record.run = shelf.version, time.time(), permit.run
-        record.witness = {a: images.trace_of(a, witness, before, after) for a in witness.written()}
+        after = staging.stage(shelf, record, witness, before)
+        pending = Pending(staging.file_moves(before, after), [])
         record.root = pending.root = self.root_for(pending.files)
         record.folders = self._hold_folders(shelf, (a for a in pending.files if after[a]))
         # Whatever can still fail after the commit is on trial, so that a crash takes it back.
@@ -169,15 +170,13 @@ class Keeper(Planner):
             pending.on_trial = record.id
             pending.effect = None if self.disk else (permit.run, permit.key)
             shelf.put(PENDING, pending, spare_bytes=_SPARE_BYTES)
-        shelf.put_images(after)
         shelf.put(f"#change/{record.id}", record, spare_bytes=_SPARE_BYTES)
-        shelf.put(f"#effect/{permit.idempotency_key}", record.id)
-        # A file depends on no other file standing where its folders are.
-        folders = {str(p): Touch.READ for a in pending.files for p in Path(a).parents[:-2]}
-        touches = tuple(
-            (shelf.prefix + identity(a), t) for a, t in (folders | witness.touches).items()
+        shelf.put(staging.cell_of_effect(permit.namespace, permit.run, permit.key), record.id)
+        touches = staging.touches(shelf, witness)
+        ruled = shelf.commit(
+            c.Apply(number_of(record.id), permit.run, permit.key, touches),
+            testimony=Testimony(staging.files_in(before), witness.calls),
         )
-        ruled = shelf.commit(c.Apply(number_of(record.id), permit.run, permit.key, touches))
         if ruled.reason == "fenced":
             raise Conflict("The change was not applied: its permit has lapsed.")
         return None if ruled.reason else pending
@@ -244,14 +243,17 @@ class Keeper(Planner):
                 return back
         return {}
 
-    def undo(self, change: str, cascade: bool, by: str | None) -> list[Record]:
+    def undo(
+        self, change: str, cascade: bool, by: str | None, permit: Permit | None = None
+    ) -> list[Record]:
         """The changes that were undone, newest first."""
         with self._turn() as tries:
             while True:
                 records, now, back = self.plan_undo(shelf := next(tries), change, cascade)
-                if not records or self._take_out(shelf, records, now, back, "undone", by):
+                if not records or self._take_out(shelf, records, now, back, "undone", by, permit):
                     self._restore_handles(change, back)
-                    return records
+                    shelf = self.shelf()  # a sidecar has put the token's name in each
+                    return [self.known(shelf, record.id) for record in records]
 
     def _take_out(
         self,
@@ -261,23 +263,23 @@ class Keeper(Planner):
         back: Images,
         state: Literal["undone", "rolled_back"],
         by: str | None,
+        permit: Permit | None = None,
     ) -> bool:
-        pending = Pending(_file_moves(now, back), self._release_folders(shelf, records))
+        pending = Pending(staging.file_moves(now, back), self._release_folders(shelf, records))
         pending.root = self.root_for(pending.files)
         for record in records:
             record.state, record.by = state, by
             shelf.put(f"#change/{record.id}", record)
         shelf.put_images(back)
         shelf.put(PENDING, pending if pending.files else None)
-        if shelf.commit(undo=tuple(c.Undo(number_of(r.id), by) for r in records)).reason:
+        undo = tuple(c.Undo(number_of(record.id), by) for record in records)
+        effect = (permit.run, permit.key) if permit else None
+        testimony = Testimony(staging.files_in(now), [], effect)
+        if shelf.commit(undo=undo, testimony=testimony).reason:
             return False
         if pending.files:
             self._restore_files(pending)
         return True
-
-
-def _file_moves(old: Images, new: Images) -> dict[str, tuple[Image | None, Image | None]]:
-    return {a: (old.get(a), new[a]) for a in new if surface_of(a) is Surface.FILES}
 
 
 def _resources(now: Images) -> Images:

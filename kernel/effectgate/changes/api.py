@@ -8,7 +8,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
-from effectgate.changes import gating, images, verifying
+from msgspec import structs
+
+from effectgate.changes import gating, images, trials, verifying
 from effectgate.changes import steps as s
 from effectgate.changes.addresses import HOLDS_CODE, Surface, exact, is_list, surface_of
 from effectgate.changes.altering import Keeper, Probe
@@ -16,7 +18,6 @@ from effectgate.changes.disk import Disk
 from effectgate.changes.images import Image, Record
 from effectgate.changes.reading import as_data, read_steps
 from effectgate.changes.shelf import id_of
-from effectgate.changes.states import State
 from effectgate.changes.views import Change, Difference, id_in
 from effectgate.client import checks
 from effectgate.client.methods import Threaded, threaded
@@ -65,9 +66,7 @@ class Harness:
         values = [(exact(address), value) for address, value in initial.items()]
         if any(surface_of(address) is Surface.FILES for address, _ in values):
             raise InvalidValue("Files start as they are on the disk. Leave them out of initial=.")
-        for at in range(0, len(values), s.MAX_STEPS):
-            batch = dict(values[at : at + s.MAX_STEPS])
-            self._keeper.seed(batch, lambda steps: read_steps(steps, self.root))
+        self._keeper.seed(dict(values), lambda steps: read_steps(steps, self.root))
 
     def close(self) -> None:
         """Close the resources that this process has open. The harness's state stays as it is."""
@@ -117,28 +116,41 @@ class Harness:
         return handle
 
     def propose(self, steps: Steps, recovery: Steps | None = None) -> Change:
-        """Check a change and its recovery, or synthesise one. Changes nothing."""
+        """Check a change and its recovery, or synthesise one. Changes nothing, runs no code."""
         change = read_steps(steps, self.root)
         given = None if recovery is None else read_steps(recovery, self.root, is_recovery=True)
         for address in s.named(change):
             if surface_of(address) is Surface.FILES:
                 self._keeper.image(self._keeper.shelf(), address)  # refuses what is off limits
-
-        def present() -> State:
-            return self._keeper.present(self._keeper.shelf(), [*change, *(given or ())])[0]
-
-        found, assurance = verifying.verify(change, given, self._keeper.finder.load, present)
+        found, assurance = verifying.verify(change, given, self._keeper.finder.load)
         return Change(id_of(new_id()), self.name, as_data(change), as_data(found), assurance)
+
+    def test(self, change: Change) -> Change:
+        """Run the trials of a change with `call` steps, and so its code, with nobody asked.
+
+        `apply` does this itself once a person has approved. Raises Unrecoverable.
+        """
+        self._check_own(change, "test")
+        if change.assurance != "untested":
+            return change
+        steps = read_steps(change.steps, self.root)
+        recovery = read_steps(change.recovery, self.root, is_recovery=True)
+        present, _ = self._keeper.present(self._keeper.shelf(), [*steps, *recovery])
+        trials.try_out(steps, recovery, self._keeper.finder.load, present)
+        return structs.replace(change, assurance="tested")
+
+    def _check_own(self, change: object, method: str) -> None:
+        if not isinstance(change, Change) or change.harness != self.name:
+            raise InvalidValue(f"{method} takes what propose gave, on harness {self.name!r}.")
 
     def apply(self, change: Change, *, probe: Probe | None = None) -> Change:
         """A gated effect. If `probe` then raises or answers false, it is rolled back."""
-        if not isinstance(change, Change) or change.harness != self.name:
-            raise InvalidValue(f"apply takes what propose gave, on harness {self.name!r}.")
+        self._check_own(change, "apply")
         _check_probe(probe)
         if inspect.iscoroutinefunction(probe):
             raise InvalidValue("For a probe that is an `async def`, use gate.aio.harness.")
         self._keeper.recover()
-        record = gating.apply(self._keeper, change, probe, self.propose)
+        record = gating.apply(self._keeper, change, probe, self.propose, self.test)
         if record.state == "rolled_back":
             raise RolledBack(f"Change {record.id} was rolled back: {record.note}", record.id)
         return self._view(record)
@@ -204,6 +216,7 @@ class AsyncHarness(Threaded[Harness]):
     load = threaded(Harness.load)
     resource = threaded(Harness.resource)
     propose = threaded(Harness.propose)
+    test = threaded(Harness.test)
     undo = threaded(Harness.undo)
     check_undo = threaded(Harness.check_undo)
     change = threaded(Harness.change)

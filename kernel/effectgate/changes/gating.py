@@ -8,6 +8,7 @@ from effectgate.changes import steps as s
 from effectgate.changes.altering import Keeper, Probe
 from effectgate.changes.images import Record
 from effectgate.changes.reading import read_steps
+from effectgate.changes.staging import APPLY, UNDO, cell_of_effect
 from effectgate.changes.views import Change, id_in
 from effectgate.client.context import scope_of
 from effectgate.client.decorator import Tool, gated
@@ -15,13 +16,14 @@ from effectgate.client.scope import current_permit
 from effectgate.errors import Conflict, GateError, InDoubt, InvalidValue, NotPerformed, Repeated
 from effectgate.policy.judging import CUSTOM_CHANGE
 from effectgate.values import encode_args
-from effectgate.views import Permit
-
-APPLY, UNDO = "harness.apply", "harness.undo"
 
 
 def apply(
-    keeper: Keeper, change: Change, probe: Probe | None, propose: Callable[[Any], Change]
+    keeper: Keeper,
+    change: Change,
+    probe: Probe | None,
+    propose: Callable[[Any], Change],
+    test: Callable[[Change], Change],
 ) -> Record:
     """A change is applied once, however often this is called."""
     scope, root = scope_of(keeper.session), keeper.disk.root if keeper.disk else None
@@ -32,6 +34,7 @@ def apply(
         _note_meeting(keeper, change, record, attempt)
         return keeper.outcome(record.id)
     proposed = read_steps(change.steps, root)
+    has_custom_recovery = s.is_custom(read_steps(change.recovery, root, is_recovery=True))
 
     def body(harness: str, steps: list[dict[str, Any]], repeat: int) -> str:
         try:
@@ -40,6 +43,8 @@ def apply(
             if harness != keeper.name or s.is_custom(runs) > s.is_custom(proposed):
                 raise InvalidValue("An edit cannot change the harness, or add custom code.")
             it = propose(steps) if permit.edited else change
+            if it.assurance == "untested":  # only now may its code run
+                it = test(it)
             record = Record(change.id, 0, 0, "", it.steps, it.recovery, it.assurance, {}, [])
             record.attempt = attempt
             keeper.apply(record, runs, permit, probe)
@@ -49,8 +54,16 @@ def apply(
             raise
         return change.id
 
-    tool = CUSTOM_CHANGE if s.is_custom(proposed) else APPLY
-    calls = _calls(keeper, tool, body, steps=change.steps)
+    def with_recovery(harness: str, steps: list[dict[str, Any]], recovery: Any, repeat: int) -> str:
+        """Its trials run the recovery's code too, so the approver is shown that."""
+        return body(harness, steps, repeat)
+
+    if has_custom_recovery:
+        shown = {"steps": change.steps, "recovery": change.recovery}
+        calls = _calls(keeper, CUSTOM_CHANGE, with_recovery, **shown)
+    else:
+        tool = CUSTOM_CHANGE if s.is_custom(proposed) else APPLY
+        calls = _calls(keeper, tool, body, steps=change.steps)
     try:
         applied = next(calls)
         # A replay stands for this change, unless it already stands for another in this attempt.
@@ -58,9 +71,8 @@ def apply(
             applied = next(calls)
     except InDoubt as doubt:
         # Its process died. If the commit came first, the journal says so.
-        run, key, namespace = doubt.effect.run, doubt.effect.key, keeper.session.place[1]
-        permit = Permit(run, key, 0, tool, b"", "once", False, False, namespace)
-        if (applied := keeper.shelf().get(f"#effect/{permit.idempotency_key}", str)) is None:
+        cell = cell_of_effect(keeper.session.place[1], doubt.effect.run, doubt.effect.key)
+        if (applied := keeper.shelf().get(cell, str)) is None:
             raise
     if applied != change.id:
         _note_meeting(keeper, change, keeper.known(keeper.shelf(), applied), counted)
@@ -79,7 +91,7 @@ def _note_meeting(keeper: Keeper, change: Change, record: Record, attempt: int |
         shelf.put(f"#alias/{change.id}", record.id)
     if attempt not in (None, record.attempt):
         shelf.put(f"#met/{record.id}/{attempt}", True)
-    if shelf.has_writes:
+    if shelf.writes:
         shelf.commit()
 
 
@@ -92,7 +104,8 @@ def undo(keeper: Keeper, name: str, cascade: bool, by: str | None) -> list[Recor
         try:
             if harness != keeper.name:
                 raise InvalidValue("An edit cannot change the harness.")
-            return [record.id for record in keeper.undo(id_in(change), cascade, by)]
+            undone = keeper.undo(id_in(change), cascade, by, current_permit())
+            return [record.id for record in undone]
         except Exception as error:
             if (record := keeper.shelf().record(change)) is None or record.state == "applied":
                 raise NotPerformed(f"The change was not undone: {error}") from error

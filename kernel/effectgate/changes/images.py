@@ -40,6 +40,7 @@ def image_of(address: str, item: Item, **more: Any) -> Image:
 
 
 Images = dict[str, Image | None]
+Assurance = Literal["proved", "tested", "untested"]
 
 
 class Trace(Struct, frozen=True):
@@ -57,7 +58,7 @@ class Record(Struct):
     run: str
     steps: list[dict[str, Any]]
     recovery: list[dict[str, Any]]
-    assurance: Literal["proved", "tested"]
+    assurance: Assurance
     witness: dict[str, Trace]
     folders: list[str]  # of its files, that it or another change in force had to create
     state: Literal["applied", "undone", "rolled_back"] = "applied"

@@ -5,9 +5,9 @@ from collections.abc import Collection
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
 
-from effectgate.changes import images
+from effectgate.changes import images, staging
 from effectgate.changes import steps as s
-from effectgate.changes.addresses import HOLDS_CODE, Surface, identity, list_of, surface_of
+from effectgate.changes.addresses import HOLDS_CODE, Surface, identity, surface_of
 from effectgate.changes.code import Finder
 from effectgate.changes.disk import Disk
 from effectgate.changes.images import Image, Images, Record
@@ -58,15 +58,7 @@ class Planner:
         return known if known is not None and known.item == item else images.image_of(address, item)
 
     def present(self, shelf: Shelf, steps: list[s.Step]) -> tuple[State, Images]:
-        """The part of the harness that the steps name."""
-        before: Images = {}
-        orders = {}
-        for name in filter(None, dict.fromkeys(map(list_of, s.named(steps)))):
-            before |= (entries := shelf.entries(name))
-            orders[name] = images.in_order(entries)
-        before |= {a: self.image(shelf, a) for a in s.named(steps) if list_of(a) is None}
-        items = {address: image.item for address, image in before.items() if image is not None}
-        return State(items, orders), before
+        return staging.present(shelf, steps, lambda address: self.image(shelf, address))
 
     def try_out(self, shelf: Shelf, steps: list[s.Step]) -> tuple[Witness, Images]:
         """What the steps would do now, and the images that they start from."""

@@ -34,7 +34,9 @@ def as_data(steps: list[s.Step]) -> list[dict[str, Any]]:
     return list(decode_result(encode_result(msgspec.to_builtins(steps, builtin_types=[Decimal]))))
 
 
-def read_steps(data: object, root: Path | None, *, is_recovery: bool = False) -> list[s.Step]:
+def read_steps(
+    data: object, root: Path | None, *, is_recovery: bool = False, finder: code.Finder | None = None
+) -> list[s.Step]:
     what = "recovery" if is_recovery else "change"
     try:
         steps = msgspec.convert(data, list[s.Step])
@@ -47,7 +49,7 @@ def read_steps(data: object, root: Path | None, *, is_recovery: bool = False) ->
         )
     if not (steps or is_recovery):
         raise InvalidValue("A change has at least one step.")
-    finder = code.Finder(root, _sources_after(steps, root))
+    finder = finder or code.Finder(root, _sources_after(steps, root))
     for number, step in enumerate(s.walk(steps), 1):
         try:
             _check(step, finder, is_recovery)

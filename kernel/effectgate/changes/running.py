@@ -15,6 +15,7 @@ from effectgate.errors import InvalidValue
 from effectgate.values import decode_result, encode_result
 
 Load = Callable[[Code], Any]
+Answer = tuple[dict[str, Any], list[str]]  # what a call changed, and what it removed
 _EXACT = Context(prec=MAX_PREC)
 
 
@@ -32,6 +33,7 @@ class Witness:
     after: State
     touches: dict[str, Touch] = field(default_factory=dict)
     appended: dict[str, int] = field(default_factory=dict)  # how many items or characters
+    calls: list[Answer] = field(default_factory=list)
 
     def written(self) -> list[str]:
         return [address for address, touch in self.touches.items() if touch is not Touch.READ]
@@ -173,6 +175,9 @@ class _Machine:
             raise InvalidValue(
                 f"{step.function['code']} wrote {undeclared[0]}, which it does not name."
             )
+        changed: dict[str, Any] = {}
+        removed = [a for a in dict.fromkeys(step.addresses) if a in self._items and a not in values]
+        self.witness.calls.append((changed, removed))
         for address in step.addresses:
             self._touch(address, Touch.WRITE)
             if address not in values:
@@ -182,7 +187,8 @@ class _Machine:
             ):
                 if surface_of(address) is not Surface.CONFIG and type(values[address]) is not str:
                     raise InvalidValue(f"{step.function['code']} put no text at {address}.")
-                self._set(s.Set(address, decode_result(encode_result(values[address]))))
+                changed[address] = decode_result(encode_result(values[address]))
+                self._set(s.Set(address, changed[address]))
 
     def _restore(self, step: s.Restore) -> None:
         if (item := self._change.before.items.get(step.address)) is None:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from effectgate.changes.addresses import list_of
 from effectgate.changes.images import Image, Images, Record
+from effectgate.changes.running import Answer
 from effectgate.client.deciding import ask
 from effectgate.client.session import Session
 from effectgate.client.work import premise_of
@@ -33,6 +34,14 @@ class Pending(Struct):
     root: str | None = None  # where the files are
 
 
+class Testimony(Struct):
+    """What a sidecar needs in order to check a commit, and cannot see for itself."""
+
+    files: Images = {}  # as they were on the disk
+    calls: list[Answer] = []
+    effect: tuple[str, str] | None = None  # the run and key of an undo's permit
+
+
 def number_of(change: str) -> int:
     return int(change[1:], 16)
 
@@ -42,10 +51,12 @@ def id_of(number: int) -> str:
 
 
 class Shelf:
+    encode = msgspec.json.Encoder(decimal_format="number").encode
+
     def __init__(self, session: Session, harness: str) -> None:
         self._session, self.prefix = session, f"{HARNESS}{harness}\0"
         self._reads: dict[tuple[str, bool], c.Read] = {}
-        self._writes: dict[str, bytes] = {}
+        self.writes: dict[str, bytes] = {}
         self.version = 0
 
     def _cells(self, key: str, is_prefix: bool) -> list[Cell]:
@@ -70,14 +81,10 @@ class Shelf:
         return self.get(f"#list/{name}", dict[str, Image]) or {}
 
     def put(self, name: str, value: Any, *, spare_bytes: int = 0) -> None:
-        data = b"" if value is None else _ENCODER.encode(value)
+        data = b"" if value is None else self.encode(value)
         if len(data) + spare_bytes > MAX_BYTES:
             raise _too_much(MAX_BYTES)
-        self._writes[self.prefix + name] = data
-
-    @property
-    def has_writes(self) -> bool:
-        return bool(self._writes)
+        self.writes[self.prefix + name] = data
 
     def record(self, change: str) -> Record | None:
         """A proposal that was answered by replay has the id of the one that was applied."""
@@ -93,19 +100,21 @@ class Shelf:
                 # Writing moves its version. An adapter's schema stays, or it would move twice.
                 key = TOOLS + address.removeprefix("tools/")
                 known = self._cells(key, False)[0].value_json
-                self._writes[key] = b"" if image is None else known or encode_result(image.value)
+                self.writes[key] = b"" if image is None else known or encode_result(image.value)
 
-    def commit(self, apply: c.Apply | None = None, undo: tuple[c.Undo, ...] = ()) -> Ruled:
-        if sum(map(len, self._writes.values())) > cells.MAX_VALUE_BYTES:
+    def commit(
+        self,
+        apply: c.Apply | None = None,
+        undo: tuple[c.Undo, ...] = (),
+        testimony: Testimony | None = None,
+    ) -> Ruled:
+        if sum(map(len, self.writes.values())) > cells.MAX_VALUE_BYTES:
             raise _too_much(cells.MAX_VALUE_BYTES)
-        writes = tuple((key, bool(value)) for key, value in self._writes.items())
+        writes = tuple((key, bool(value)) for key, value in self.writes.items())
         command = c.Commit(next(self._session.txn_ids), Level.L4, (*self._reads.values(),), writes)
-        values = [*self._writes.values()]
-        return self._session.drive(ask(alterations.alter, command, values, apply, undo))
+        values, told = [*self.writes.values()], self.encode(testimony or Testimony())
+        return self._session.drive(ask(alterations.alter, command, values, apply, undo, told))
 
 
 def _too_much(limit: int) -> InvalidValue:
     return InvalidValue(f"With its witness, that comes to over {limit >> 20} MiB. Split it.")
-
-
-_ENCODER = msgspec.json.Encoder(decimal_format="number")

@@ -44,7 +44,7 @@ def change_tools(
 
     They reach only what matches a pattern in `addresses`. `probe` runs after each apply.
     `allow_code` admits changes to code, which runs once the policy lets `harness.apply` through.
-    `allow_calls` admits `call` steps, whose trials run the agent's code before anyone is asked.
+    `allow_calls` admits `call` steps, whose code runs only once a person has approved.
     """
     if not isinstance(harness, Harness):
         raise InvalidValue("change_tools takes what gate.harness gives, not gate.aio.harness.")
@@ -183,7 +183,6 @@ class _Limits:
                     )
 
     def propose(self, steps: Data, recovery: Data | None) -> Change:
-        """Checked first, since proposing runs the code of a `call` step."""
         root = self._harness.root
         self.check(read_steps(steps, root))
         self.check(read_steps(recovery or [], root, is_recovery=True))

@@ -2,10 +2,11 @@
 
 import re
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct
 
+from effectgate.changes.images import Assurance
 from effectgate.changes.states import Item
 from effectgate.errors import InvalidValue
 
@@ -26,7 +27,7 @@ class Change(Struct, frozen=True):
     harness: str
     steps: list[dict[str, Any]]
     recovery: list[dict[str, Any]]
-    assurance: Literal["proved", "tested"]
+    assurance: Assurance
     state: str = "proposed"  # then applied, undone or rolled_back
     time: datetime | None = None  # when it was applied
     run: str | None = None

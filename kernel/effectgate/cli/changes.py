@@ -203,7 +203,7 @@ def _read(source: str) -> _Proposal:
 
 def _prove(harness: Harness, proposal: _Proposal, full: bool) -> tuple[dict[str, Any], list[str]]:
     try:
-        found = harness.propose(proposal.steps, proposal.recovery)
+        found = harness.test(harness.propose(proposal.steps, proposal.recovery))
     except Unrecoverable as error:
         failure = {"verdict": "unrecoverable", "message": str(error), "address": error.address}
         return failure, [f"Unrecoverable: {error}"]

@@ -9,10 +9,10 @@ from msgspec import structs
 
 from effectgate import InvalidValue, Policy, PolicyError, Replay, analysis
 from effectgate.analysis.encoding import DEFAULT_SECONDS
-from effectgate.changes.gating import APPLY, UNDO
+from effectgate.changes.staging import APPLY, UNDO
 from effectgate.cli import shapes, text
 from effectgate.cli.connection import Connection, connection_options
-from effectgate.cli.options import Console, answer, json_option, on_gate, read_json
+from effectgate.cli.options import Console, Seconds, answer, json_option, on_gate, read_json
 from effectgate.client.deciding import load_policy
 from effectgate.policy.judging import CUSTOM_CHANGE
 
@@ -24,8 +24,7 @@ _ANSWERS = {True: "holds", False: "does not hold", None: "cannot be evaluated"}
 timeout_option = click.option(
     "--timeout",
     "seconds",
-    metavar="SECONDS",
-    type=click.FloatRange(0, 86_400, min_open=True),
+    type=Seconds(0.001, 86_400),
     default=DEFAULT_SECONDS,
     help="For each question to z3. Default: 10.",
 )

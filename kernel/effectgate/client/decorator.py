@@ -174,7 +174,15 @@ class GatedCall:
         tool = self._tool
         if not self._is_first:
             yield from self._refuse_repeat()
-        return Call(self._key, tool.name, decode(self._encoded), tool.kind_name, bool(tool.key))
+        key = yield from self._concealed_key()
+        return Call(key, tool.name, decode(self._encoded), tool.kind_name, bool(tool.key))
+
+    def _concealed_key(self) -> Steps[str]:
+        """A default key is a hash of the arguments, which the gate keys if they hold a secret."""
+        if self._tool.key is not None:
+            return self._key
+        run, tools = self._scope.attempt.run, [self._tool.name]
+        return (yield from ask(service.conceal, run, tools, [self._key]))[0]
 
     @contextmanager
     def under(self, host: Host) -> Iterator[None]:
@@ -206,6 +214,7 @@ class GatedCall:
                 scope.permit.key if scope.permit else None, (),
             )  # fmt: skip
             if self._around:
+                request.key = self._turn.key = yield from self._concealed_key()
                 rest(request, self._around)
                 if self._earlier:
                     yield from wait_for_earlier(session, request, self._earlier, scope.wait)
@@ -214,6 +223,12 @@ class GatedCall:
             verdict = cast(Verdict, (yield [request])[0])
             if self._around:
                 self._turn.is_asking = False
+            elif (
+                verdict.reason == "secret"
+                and (key := (yield from self._concealed_key())) != self._key
+            ):
+                request.key = key
+                verdict = cast(Verdict, (yield [request])[0])
             if is_waiting(verdict):
                 patience = session.patience_seconds
                 verdict = yield from wait_out(session, request, verdict, scope.wait, patience)

@@ -246,11 +246,10 @@ class Work(Surrounding):
             return
         if (yield from ask(service.kind_of, request.tool, request.args, request.kind)) is Kind.ONCE:
             marked = [name for name in self._writes if name in self._seen]
-            things = [
-                call_digest(request.tool, request.args),
-                *(call_digest(n, b"") for n in marked),
-            ]
-            for name in sorted({f"{TOOLS}\0{thing.hex()}" for thing in things} - self._acts_on):
+            call = [call_digest(request.tool, request.args)[:16].hex()]
+            call = yield from ask(service.conceal, request.run, [request.tool], call)
+            things = [*call, *(call_digest(name, b"").hex() for name in marked)]
+            for name in sorted({f"{TOOLS}\0{thing}" for thing in things} - self._acts_on):
                 yield from self._leases.take(name, False)
                 self._acts_on.add(name)
 

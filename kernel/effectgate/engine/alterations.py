@@ -17,22 +17,31 @@ def alter(
     values: list[bytes],
     apply: c.Apply | None,
     undo: tuple[c.Undo, ...],
+    testimony: bytes,
 ) -> Ruled:
-    """`undo` comes newest first. Nothing is written unless all of it can be."""
-    state = book.state
-    _check_cascade(len(undo))
-    if memory.obstacle(state, command)[0] is None:
-        gone = set[int]()
-        for each in undo:
-            later = {change for change, _ in changes.above(state, each.change)}
-            if state.changes.get(each.change) is None or later - gone:
-                return Ruled(False, "dependency", None)
-            gone.add(each.change)
+    """`undo` comes newest first. Nothing is written unless all of it can be.
+
+    `testimony` is not stored. A sidecar checks the writes with it, in changes/vetting.py.
+    """
+    if memory.obstacle(book.state, command)[0] is None:
+        if not can_undo(book, undo):
+            return Ruled(False, "dependency", None)
         if apply is not None and (code := book.write(apply).code) is not Code.OK:
             return Ruled(False, "fenced" if code is Code.REFUSED else "stale", None)
         for each in undo:
             book.write(each)
     return cells.commit(book, command, values)
+
+
+def can_undo(book: Book, undo: tuple[c.Undo, ...]) -> bool:
+    _check_cascade(len(undo))
+    gone = set[int]()
+    for each in undo:
+        later = {change for change, _ in changes.above(book.state, each.change)}
+        if book.state.changes.get(each.change) is None or later - gone:
+            return False
+        gone.add(each.change)
+    return True
 
 
 def changes_above(book: Book, change: int, cascade: bool) -> list[tuple[int, str]]:

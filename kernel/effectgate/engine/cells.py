@@ -153,8 +153,11 @@ def declare(book: Book, entries: dict[str, bytes], is_only_named: bool) -> None:
 
 def retract(book: Book, txn: int, by: str | None) -> Retraction:
     cells = book.state.cells
-    if txn in cells.txns and any(key.startswith(HARNESS) for key in cells.txns[txn].keys):
-        raise InvalidValue("That transaction is a harness's. Undo its change instead.")
+    reached = [cells.txns[txn], *cells.txns[txn].readers] if txn in cells.txns else []
+    if any(key.startswith(HARNESS) for each in reached for key in each.keys):
+        raise InvalidValue(
+            "That transaction is a harness's, or a change rests on it. Undo the change instead."
+        )
     if txn in cells.txns and not cells.txns[txn].retracted:
         book.write(c.Retract(txn, by))
     for cascade in reversed(cells.retractions):

@@ -5,6 +5,7 @@ The rules, the policy and every view get the sealed arguments only.
 
 import glob
 import hmac
+import re
 from collections import OrderedDict
 from collections.abc import Sequence
 from itertools import takewhile
@@ -37,6 +38,9 @@ MAX_PERMITS_REMEMBERED = 10_000
 _TELLING_CHARACTERS = 8
 _WITHHELD = encode_result("(not kept: the error could not be searched for the call's secrets)")
 _IN_KEY = "its key contains a secret argument, and keys are stored. Make the key of something else"
+_UNKEYED = "its key is a hash that would let a guess at its secrets be checked. Use gate.conceal"
+_HASH = re.compile(r"[0-9a-f]{32}")
+_LAST_HASH = re.compile(rf"(.*){_HASH.pattern}(.*)", re.DOTALL)
 _NO_VALUE = "it has a secret's marker in place of the value. Make the call with the value itself"
 _REMARKED = (
     "the policy changed which of its arguments are secret since it was recorded, and cannot judge"
@@ -92,6 +96,10 @@ class Secrets:
     def ask(self, query: Query) -> Any:
         book, function, args = self._book, query.function, query.args
         if self.are_in_use():
+            if function is service.has_secrets:
+                return True
+            if function is service.conceal:
+                return self._conceal(*args)
             args = tuple(self._seal(it).request if type(it) is Submission else it for it in args)
             if function is service.decide:
                 self._check_decision(*args)
@@ -99,6 +107,29 @@ class Secrets:
         if function is service.configure and self.are_in_use():
             secret_key.provide(book.store)
         return reply
+
+    def _conceal(self, run: str, tools: list[str], keys: list[str]) -> list[str]:
+        """A key that the run has stays, or its call would not be known again."""
+        if not any(map(self._path_sets, set(tools))):
+            return keys
+        state = self._book.state
+        return [key if state.slot(run, key) is not None else self._keyed(key) for key in keys]
+
+    def _keyed(self, key: str) -> str:
+        """Only its hash is replaced, since adapters read what stands around that."""
+        parts = _LAST_HASH.fullmatch(key)
+        before, after = parts.groups() if parts else ("", "")
+        digest = hmac.digest(self._own_key(), b"key " + key.encode(), "sha256").hex()
+        return f"{before}k{digest[:31]}{after}"
+
+    def _is_unkeyed_default(self, request: Submission) -> bool:
+        """The decorator's first try. It conceals the key only when told, to spare other calls."""
+        name, _, digest = request.key.rpartition("#")
+        return (
+            name == request.tool[:100]
+            and _HASH.fullmatch(digest) is not None
+            and self._book.state.slot(request.run, request.key) is None
+        )
 
     def _check_decision(
         self, hold_id: str, _: Answer, __: str, edit: bytes | None, *___: object
@@ -185,6 +216,8 @@ class Secrets:
         call = self._seal(request)
         if _key_tells(call):
             return _refusal(call, _IN_KEY)
+        if self._is_unkeyed_default(request):
+            return _refusal(call, _UNKEYED)
         verdict: Verdict = write_row(self._book, [call.request], 0)[0]
         if verdict.permit is None:
             return self._replayed(call, verdict)

@@ -41,6 +41,8 @@ from effectgate.engine.rows import submit_fields
 from effectgate.engine.verdicts import show_call
 from effectgate.errors import Conflict, Forbidden, InvalidValue, NotFound
 from effectgate.journal.records import call_digest, value_digest
+from effectgate.policy import Policy
+from effectgate.policy.editing import check_spending_is_kept
 from effectgate.values import decode
 from effectgate.views import Effect, Hold, HoldChange, RunStatus
 
@@ -50,11 +52,23 @@ _HOLD_ID = re.compile(r"h([0-9]{1,10})-[0-9a-f]{8}")
 
 def configure(book: Book, text: str, hold_time: int) -> None:
     if text != book.policy().text:
+        if book.policy().tariff.meters and len(book.state.index):  # else nothing can be spent
+            check_spending_is_kept(book.policy().tariff, Policy.parse(text).tariff)
         book.write(c.Configure(hold_time, value_digest(text.encode())), text.encode())
 
 
 def has_policy(book: Book, text: str) -> bool:
     return text == book.policy().text
+
+
+def has_secrets(book: Book) -> bool:
+    """In a gate that has any, `Secrets` answers instead."""
+    return False
+
+
+def conceal(book: Book, run: str, tools: list[str], keys: list[str]) -> list[str]:
+    """In a gate that has secrets, `Secrets` answers instead."""
+    return keys
 
 
 def namespace_of(book: Book) -> str:
@@ -247,7 +261,7 @@ def _is_a_vote(state: State, slot: int, answer: Answer) -> bool:
 
 def cancel(book: Book, run: str, by: str | None) -> list[Effect]:
     book.write(c.Cancel(run, by))
-    running = _under(book.state, run, set(book.state.index.running()))
+    running = archiving.running_under(book, book.state.runs[run])
     return [describe.effect(book, slot) for slot in running]
 
 
@@ -287,6 +301,7 @@ READS: _Functions = {
     hold_changes, obstacle, cells.read_cells, cells.retractions, groups.first_outsider,
     intents.intent_status, intents.list_intents, intents.integrations,
     alterations.changes_above, audit.stored_rows, audit.stored_blobs,
+    has_secrets, conceal,
     budgets.frozen, waiting.waiting, egress.egress,
 }  # fmt: skip
 

@@ -50,8 +50,10 @@ class Meter:
         self._per = compile_path(limit.per) if isinstance(limit.per, tuple) else None
         self._amount = None if limit.amount is None else compile_path(limit.amount)
         window = 0 if limit.window_seconds is None else microseconds(limit.window_seconds)
+        tools = sorted(set(limit.continues or limit.tools))
+        self.bucket = _digest(tools, limit.per, limit.measure, limit.amount, window)
         self._charge = Charge(
-            _digest(sorted(set(limit.tools)), limit.per, limit.measure, limit.amount, window),
+            self.bucket,
             Gauge.CONCURRENT if limit.measure is Measure.CONCURRENT else Gauge.TOTAL,
             per_run=limit.per == "run",
             bound=self.units(limit.bound),

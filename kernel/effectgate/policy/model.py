@@ -80,6 +80,8 @@ class Limit:
     amount: tuple[str, ...] | None  # the path of the argument that a sum adds up
     bound: Decimal
     window_seconds: float | None
+    continues: tuple[str, ...] = ()  # the tools that it had when it began to count
+    replaces: tuple[str, ...] = ()  # the ids of earlier limits, whose spending is to be forgotten
 
 
 @dataclass(frozen=True, slots=True)

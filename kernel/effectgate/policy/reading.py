@@ -33,7 +33,9 @@ _TOOL_KEYS = ("kind", "parallel", "secret", "hosts")
 _NETWORK_KEYS = ("free",)
 _ASK_KEYS = ("approvers", "approvals", "expires")
 _RULE_KEYS = ("tool", "when", "then", "name", "reason", *_ASK_KEYS)
-_LIMIT_KEYS = ("tool", "name", "per", "calls", "sum", "max", "concurrent", "window")
+_LIMIT_KEYS = (
+    "tool", "name", "per", "calls", "sum", "max", "concurrent", "window", "continues", "replaces",
+)  # fmt: skip
 _REQUIRE_KEYS = ("tool", "after", "same")
 # tomllib takes time and memory quadratic in the parts of one dotted key.
 _OVERLONG_KEY = re.compile(
@@ -191,6 +193,7 @@ def _limit(number: int, table: dict[str, Any]) -> Limit:
         if measure is Measure.CONCURRENT and "window" in table:
             raise PolicyError("concurrent counts the calls under way, so it takes no window")
         least = int(measure is Measure.CONCURRENT)
+        replaces = fields.one_or_more("replaces", table["replaces"]) if "replaces" in table else ()
         return Limit(
             number=number,
             tools=tools,
@@ -202,6 +205,8 @@ def _limit(number: int, table: dict[str, Any]) -> Limit:
             if is_sum
             else Decimal(fields.count(measure, table[measure], least, MAX_BOUND)),
             window_seconds=fields.seconds("window", table["window"]) if "window" in table else None,
+            continues=_tools(table, "continues") if "continues" in table else (),
+            replaces=tuple(str(fields.label("replaces", each)) for each in replaces),
         )
 
 

@@ -24,7 +24,7 @@ def reader_of(document: Document, pattern: str, secret: ArgumentPath) -> str | N
         overlaps = path[: len(secret)] == secret[: len(path)]
         # A marker stands wherever a value stood, but has nothing inside it.
         is_exact = is_presence and len(path) <= len(secret)
-        if overlaps and not is_exact and any(_may_meet(pattern, tool) for tool in tools):
+        if overlaps and not is_exact and any(may_meet(pattern, tool) for tool in tools):
             return place
     return None
 
@@ -54,7 +54,7 @@ def _reads(document: Document) -> Iterator[tuple[str, tuple[str, ...], ArgumentP
             yield f"require {need.number}", need.tools + need.after, path, False
 
 
-def _may_meet(one: str, other: str) -> bool:
+def may_meet(one: str, other: str) -> bool:
     """Whether some name may match both globs. Two patterns are told apart by their ends alone."""
     ours, theirs = _WILD.split(one), _WILD.split(other)
     if len(ours) == 1 or len(theirs) == 1:

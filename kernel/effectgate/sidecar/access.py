@@ -5,6 +5,7 @@ from copy import copy
 from hashlib import sha256
 from typing import Any
 
+from effectgate.changes import vetting
 from effectgate.client import checks
 from effectgate.core import commands as c
 from effectgate.core.cells import CELLS, HARNESS, OUTSIDE, TOOLS
@@ -24,7 +25,7 @@ from effectgate.engine import (
     service,
 )
 from effectgate.engine.engine import Engine
-from effectgate.engine.requests import OWNER_SHIFT, Notice, Request, Scan, Submission
+from effectgate.engine.requests import OWNER_SHIFT, Notice, Query, Request, Scan, Submission
 from effectgate.engine.waiting import waiting
 from effectgate.errors import Forbidden, InvalidValue
 from effectgate.journal.records import value_digest
@@ -42,6 +43,9 @@ ALLOWED: dict[object, tuple[str, frozenset[Role]]] = {
     Submission: ("submit", _AGENT),
     service.obstacle: ("submit", _AGENT),
     groups.first_outsider: ("submit", _AGENT),
+    service.has_secrets: ("look", _ANYONE),
+    # It tells whether a guess at a secret is right, so it is for those who may submit one.
+    service.conceal: ("submit", _AGENT),
     service.kind_of: ("submit", _AGENT),
     c.Report: ("settle a permit", _AGENT),
     service.hand_back: ("settle a permit", _AGENT),
@@ -122,6 +126,8 @@ class Inspector:
         self._cross_check(request.function, checked)
         if isinstance(request, Scan):
             return Scan(request.function, tuple(checked.values()))
+        if request.function is alterations.alter:
+            return Query(vetting.alter, (self.caller.role in _APPROVER, *checked.values()), True)
         return service.query(request.function, *checked.values())
 
     def _require(self, what: object) -> None:
@@ -193,6 +199,9 @@ class Inspector:
         match name:
             case "run" | "key" | "tool" | "parent" | "hold_id" | "id" | "owner" | "base":
                 check_id(name, value)
+            case "keys":
+                for each in value:
+                    check_id("key", each)
             case "args" | "edit":
                 check_args(value)
             case "result" | "evidence" | "source" if value:

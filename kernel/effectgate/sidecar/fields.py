@@ -25,6 +25,13 @@ def json(request: Any, field: str) -> Any:
         raise InvalidValue(f"{field}: {error}") from None
 
 
+def args(request: Any) -> dict[str, Any]:
+    given = json(request, "args_json")
+    if not isinstance(given, dict):
+        raise InvalidValue('args_json must be a JSON object, such as {"to": "kim"} or {}')
+    return given
+
+
 def ids(attempt: str) -> tuple[int, int]:
     match = _ATTEMPT_ID.fullmatch(attempt)
     if match is None:

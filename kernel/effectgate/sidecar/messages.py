@@ -1,6 +1,7 @@
 """The public views as protobuf messages. A field is filled from the attribute of the same name."""
 
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from google.protobuf.descriptor import Descriptor
@@ -34,4 +35,6 @@ def _plain(descriptor: Descriptor | None, value: object) -> object:
         return _fields(descriptor, value)
     if isinstance(value, datetime):
         return value.isoformat()
+    if isinstance(value, Decimal):
+        return f"{value:f}"
     return value.decode() if isinstance(value, bytes) else value

@@ -17,6 +17,7 @@ from effectgate.errors import InvalidValue, NotFound, PolicyError
 from effectgate.policy import Policy
 from effectgate.sidecar import fields
 from effectgate.sidecar.claim_operations import CLAIMS, claim_in
+from effectgate.sidecar.limit_operations import LIMITS
 from effectgate.sidecar.memory_operations import MEMORY
 from effectgate.values import check_id
 from effectgate.views import Attempt, Call, Effect, Hold, Permit, Verdict
@@ -49,13 +50,6 @@ class Visit(Session):
         """Nobody else sleeps on this session."""
 
 
-def _args(request: Any) -> dict[str, Any]:
-    args = fields.json(request, "args_json")
-    if not isinstance(args, dict):
-        raise InvalidValue('args_json must be a JSON object, such as {"to": "kim"} or {}')
-    return args
-
-
 def _result(request: Any) -> Any:
     return fields.json(request, "result_json") if request.HasField("result_json") else None
 
@@ -83,7 +77,7 @@ def _tickets(request_id: str | None) -> Any:
 def _call(call: Any) -> Call:
     seen = [(name.run, name.key) for name in call.seen]
     kind, premises = fields.optional(call, "kind"), fields.premises(call.premises)
-    return Call(call.key, call.tool, _args(call), kind, call.business, seen, premises)
+    return Call(call.key, call.tool, fields.args(call), kind, call.business, seen, premises)
 
 
 def _permit(visit: Visit, request: Any) -> Permit:
@@ -162,7 +156,7 @@ def _fail(visit: Visit, request: Any) -> Steps[bool]:
 
 
 def _approve(visit: Visit, request: Any) -> Steps[Hold]:
-    edit = _args(request) if request.HasField("args_json") else None
+    edit = fields.args(request) if request.HasField("args_json") else None
     return deciding.approve(visit, request.hold_id, by=visit.name, args=edit)
 
 
@@ -211,4 +205,5 @@ UNARY: dict[str, Callable[[Visit, Any], Steps[Any]]] = {
     "SetPolicy": _set_policy,
     **MEMORY,
     **CLAIMS,
+    **LIMITS,
 }
