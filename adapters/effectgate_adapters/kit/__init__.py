@@ -1,4 +1,4 @@
-"""What every adapter shares, so that each is only its framework's wiring. See docs/adapters.md."""
+"""What every adapter shares, so each is only its framework's wiring. See docs/adapter-kit.md."""
 
 from effectgate_adapters.kit.bodies import Body
 from effectgate_adapters.kit.keys import ToolCall

@@ -1,4 +1,4 @@
-"""The language of changes and of recoveries. docs/changes.md describes each step."""
+"""The language of changes and of recoveries. docs/recoveries.md describes each step."""
 
 from __future__ import annotations
 

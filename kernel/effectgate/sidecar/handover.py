@@ -8,7 +8,7 @@ fenced. To the rules a fenced stream is an attempt that began with no lease.
 
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec import Meta
@@ -18,8 +18,10 @@ from effectgate.engine.book import Book
 from effectgate.engine.requests import Query, Request, Skip
 from effectgate.errors import Conflict, InvalidValue, Unreachable
 from effectgate.journal import archives
-from effectgate.sidecar.access import Inspector
 from effectgate.sidecar.tokens import Role
+
+if TYPE_CHECKING:  # clients import this module, and need none of the server's checks
+    from effectgate.sidecar.access import Inspector
 
 HEADER = "effectgate-stream-bin"
 
@@ -68,7 +70,7 @@ def _unless_fenced(book: Book, stream: int, count: int) -> Skip | None:
 
 
 class NamedStream:
-    def __init__(self, inspector: Inspector, header: Any) -> None:
+    def __init__(self, inspector: "Inspector", header: Any) -> None:
         """Checks the journal against what the client has seen, and fences its last stream."""
         try:
             hello = msgspec.msgpack.decode(header, type=Hello)
