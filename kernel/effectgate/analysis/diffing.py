@@ -10,6 +10,7 @@ from effectgate.analysis.reports import Finding, Report
 from effectgate.analysis.terms import Term, any_of, both, no
 from effectgate.core.table import Ruling
 from effectgate.policy import Policy
+from effectgate.policy.globs import is_wild
 from effectgate.policy.hosts import Host
 from effectgate.policy.model import Limit, Requirement, Rule
 from effectgate.policy.wording import show, show_limit, show_path, show_requirement
@@ -135,6 +136,8 @@ def _outside(inner: tuple[str, ...], outer: tuple[str, ...], seconds: float) -> 
     """A tool that matches `inner` and not `outer`."""
     if set(inner) <= set(outer):
         return None
+    if exact := [each for each in inner if not is_wild(each) and not names(outer, each)]:
+        return exact[0]
     space = Space(tools=inner + outer)
     call = space.find(
         [space.tool.matches(inner), no(space.tool.matches(outer))],
@@ -147,34 +150,46 @@ def _outside(inner: tuple[str, ...], outer: tuple[str, ...], seconds: float) -> 
 def _limit(old: Limit, limits: tuple[Limit, ...], seconds: float, report: Report) -> None:
     alike = [new for new in limits if (new.measure, new.amount) == (old.measure, old.amount)]
     window = old.window_seconds or float("inf")
-    keeping = [
+    as_tight = [
         new
         for new in alike
         if new.per in (old.per, "gate")
         and new.bound <= old.bound
         and (new.window_seconds or float("inf")) >= window
-        and _outside(old.tools, new.tools, seconds) is None
     ]
-    if not keeping:
+    # Looked for first, since asking z3 about each pair of limits is quadratic.
+    same = [new for new in as_tight if _account(new) == _account(old)]
+    if any({*new.tools} >= {*old.tools} for new in same):
+        return
+    if any(_outside(old.tools, new.tools, seconds) is None for new in same):
+        return
+    if all(_outside(old.tools, new.tools, seconds) is not None for new in as_tight):
         near = [show_limit(new) for new in alike if {*new.tools} & {*old.tools}]
         now = f"; there is now {near[0]}" if near else ""
         message = f"no new limit is as tight as {show_limit(old)}{now}"
         report.findings.append(Finding("limit", message))
-    elif all(_account(new) != _account(old) for new in keeping):
+    else:
         message = (
             f"what was spent under the old {show_limit(old)} is forgotten, because its tools, per"
-            " or window changed; to carry it over, keep the old limit beside the new one"
+            " or window changed; to carry it over, keep the old limit beside the new one, or for"
+            " other tools alone give the new one continues"
         )
         report.findings.append(Finding("limit", message))
 
 
 def _account(limit: Limit) -> object:
-    return {*limit.tools}, limit.per, limit.window_seconds
+    return {*(limit.continues or limit.tools)}, limit.per, limit.window_seconds
+
+
+def _terms(requirement: Requirement) -> object:
+    return requirement.tools, requirement.after, requirement.same
 
 
 def _requirement(
     old: Requirement, requirements: tuple[Requirement, ...], seconds: float, report: Report
 ) -> None:
+    if any(_terms(new) == _terms(old) for new in requirements):
+        return
     bound = tuple(
         pattern
         for new in requirements
