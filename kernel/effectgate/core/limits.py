@@ -15,7 +15,7 @@ FOR_EVER = -1  # in place of the time of an entry that no window ends
 
 def account_key(state: State, run: Run, charge: Charge) -> tuple[int, str]:
     """That of the nearest run that was granted a part, else of the tree, or of the whole gate."""
-    while run.parent is not None and (run.number, charge.bucket) not in state.accounts:
+    while charge.per_run and run.parent and (run.number, charge.bucket) not in state.accounts:
         run = run.parent
     return run.number if charge.per_run else -1, charge.bucket
 

@@ -23,12 +23,12 @@ class Egress(NamedTuple):
 
 def egress(book: Book, client: int) -> Egress:
     """For the token that `client` belongs to. A sidecar puts the caller's own there."""
-    state, policy = book.state, book.policy()
+    state, policy, owner = book.state, book.policy(), client >> OWNER_SHIFT
     answer = Egress(policy.document.free_hosts, [], {})
-    for slot in state.index.running():
+    for slot in state.index.running_by(
+        "owner", lambda it: state.attempts[it.attempt].client >> OWNER_SHIFT, {owner}
+    ):
         effect = state.index.read(slot)
-        if state.attempts[effect.attempt].client >> OWNER_SHIFT != client >> OWNER_SHIFT:
-            continue
         tool = book.submit_of(slot)[0].tool
         if tool not in answer.hosts:
             answer.hosts[tool] = policy.hosts(tool)
