@@ -38,6 +38,8 @@ BENCHMARKS = {
     "inbox": "inbox:opening",
     "bounded": "bounded:at_scale",
     "confine": "confine:added_time",
+    "wide": "wide.tables:features",
+    "wide-cli": "wide.commands:commands",
 }
 PROGRAM = click.Path(exists=True, dir_okay=False, executable=True, resolve_path=True)
 
@@ -49,7 +51,11 @@ PROGRAM = click.Path(exists=True, dir_okay=False, executable=True, resolve_path=
 @click.option("--concurrent-bench", "peer_load", type=PROGRAM, help="Its load generator.")
 @click.option("--admissions", default=1_000_000, help="For each of the sidecar's figures.")
 @click.option("--callers", multiple=True, default=sidecar.CALLERS, help="Of the sidecar.")
-def main(names: tuple[str, ...], folder: str, **options: Any) -> None:
+@click.option("--only", multiple=True, help="A feature, command or column of wide or wide-cli.")
+@click.option("--cpu", is_flag=True, help="In those, count the caller's CPU time, not the clock's.")
+def main(
+    names: tuple[str, ...], folder: str, only: tuple[str, ...], cpu: bool, **options: Any
+) -> None:
     """Run the named benchmarks, or all. Exits 1 if a target is missed."""
     if (options["peer_server"] is None) != (options["peer_load"] is None):
         raise click.UsageError("Give both --soundgate and --concurrent-bench, or neither.")
@@ -57,7 +63,9 @@ def main(names: tuple[str, ...], folder: str, **options: Any) -> None:
     print(f"{os.cpu_count()} cores, {platform.machine()}", flush=True)
     failed = False
     for name in names or BENCHMARKS:
-        given = {"options": sidecar.Options(**options)} if name == "sidecar" else {}
+        given: dict[str, object] = {"only": only, "cpu": cpu} if name.startswith("wide") else {}
+        if name == "sidecar":
+            given["options"] = sidecar.Options(**options)
         process = get_context("spawn").Process(
             target=report, args=(BENCHMARKS[name], folder, given)
         )

@@ -137,3 +137,13 @@ def test_a_closed_pipe_is_quiet_and_stops_no_decision(desk):
         result = subprocess.run(words, stdout=pipe, stderr=subprocess.PIPE)
     assert (result.returncode, result.stderr) == (1, b"")
     assert desk.gate.pending() == []
+
+
+def test_a_command_loads_no_other_command_and_nothing_slow_that_it_does_not_need(tmp_path):
+    Gate(tmp_path / "gate.db").close()
+    traced = [sys.executable, "-v", *PROGRAM[1:], "freeze", "--gate", tmp_path / "gate.db"]
+    trace = subprocess.run(traced, capture_output=True, text=True, check=True).stderr
+    loaded = set(re.findall(r"^import '([\w.]+)'", trace, re.MULTILINE))
+    assert "effectgate.cli.limits" in loaded
+    unneeded = {"effectgate.cli.claims", "effectgate.claims.api", "effectgate.changes.api"}
+    assert not loaded & {*unneeded, "sqlite_utils", "pydantic", "grpc", "z3"}
