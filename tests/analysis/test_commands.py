@@ -247,6 +247,12 @@ def test_an_edit_that_resets_what_was_spent_is_a_loosening(run, edit):
     assert run("diff", LIMIT, LIMIT + LIMIT.replace(*edit))[0] == 0
 
 
+def test_a_limit_that_continues_is_looser_only_if_it_covers_fewer_tools(run):
+    for tools, status in ("r*", 0), ("refund", 3):
+        edited = LIMIT.replace("re*", tools) + '\ncontinues = "re*"\n'
+        assert run("diff", LIMIT, edited)[0] == status
+
+
 def test_a_broken_assertion_names_a_requirement_that_also_applies(run):
     policy = 'default = "allow"\n' + REQUIRE
     status, report = run("prove", policy, "--tool", "deploy", "--then", "ask")
