@@ -164,7 +164,7 @@ def _pass(places: Places, kind: str, wanted: Sequence[str], clock: Clock, size: 
 
 def commands(folder: Path, only: Sequence[str], cpu: bool) -> Iterator[Line]:
     """Each command with 1,000 effects, holds and cells, and how many times that with 10,000"""
-    columns, wanted = chosen(ALL, only), chosen((each.name.split()[0] for each in COMMANDS), only)
+    columns, wanted = chosen(only, ALL, [each.name.split()[0] for each in COMMANDS])
     clock = (lambda: sum(getrusage(RUSAGE_CHILDREN)[:2])) if cpu else time.perf_counter
     with Places(folder) as places:
         results = [

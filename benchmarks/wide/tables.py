@@ -24,10 +24,12 @@ class Line(NamedTuple):
         return f"| {' | '.join(self.cells)} |"
 
 
-def chosen(names: Iterable[str], only: Sequence[str]) -> list[str]:
-    """All of them, unless `only` names some."""
-    every = list(names)
-    return [name for name in every if name in only] or every
+def chosen(only: Sequence[str], *kinds: Sequence[str]) -> list[Sequence[str]]:
+    """Of each kind of name, those that are in `only`, or all if none is."""
+    known = dict.fromkeys(name for names in kinds for name in names)
+    if unknown := [name for name in only if name not in known]:
+        raise SystemExit(f"--only {unknown[0]}: this group has {', '.join(known)}.")
+    return [[name for name in names if name in only] or names for names in kinds]
 
 
 def heading(labels: Sequence[str], columns: Sequence[str]) -> list[Line]:
@@ -62,7 +64,7 @@ def _pass(places: Places, feature: Feature, interface: str, clock: Clock, size: 
 def features(folder: Path, only: Sequence[str], cpu: bool) -> Iterator[Line]:
     """Each feature: the time at the usual size, and how many times that at ten times the size"""
     print()
-    columns, names = chosen(INTERFACES, only), chosen((each.name for each in FEATURES), only)
+    columns, names = chosen(only, [*INTERFACES], [each.name for each in FEATURES])
     yield from heading(["Usual size", "Work"], columns)
     clock = time.process_time if cpu else time.perf_counter
     with Places(folder) as places:
