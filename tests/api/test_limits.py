@@ -1,5 +1,6 @@
 """never_overspent, grant_is_reserved and after_needs_success, as a user meets them."""
 
+import asyncio
 import re
 import threading
 from decimal import Decimal
@@ -167,6 +168,18 @@ def test_a_call_waits_for_room_and_not_for_ever(open_gate, outside, threads):
     gate.finish(running, None)
     assert (waiter.result(LONG).kind, outside.seen) == ("released", ["waiter"])
     gate.verify()
+
+
+def test_room_that_comes_free_in_the_waiter_s_own_commit_is_taken(open_gate):
+    gate = open_gate(limit("concurrent = 2", per="gate"))
+    gate.fail(gate.submit("a", "doubt", "mail", {}).permit, TimeoutError())
+    running = gate.submit("b", "running", "mail", {}).permit
+
+    async def together():
+        waiter = gate.aio.submit("c", "waiter", "mail", {}, patience=LONG)
+        return await asyncio.gather(waiter, gate.aio.finish(running))
+
+    assert asyncio.run(together())[0].kind == "released"
 
 
 def test_a_freeze_stops_everything_and_keeps_approvals(open_gate, gate, outside):

@@ -133,6 +133,10 @@ def wait_out(
     room_deadline = None
     while is_waiting(verdict) and (effect := verdict.effect) is not None:
         needs_person = effect.state in ("held", "in_doubt")
+        if needs_person and verdict.reason == "busy":
+            # If room came free later in the same commit, only a doubt was left to be named.
+            [obstacle] = yield [service.query(service.obstacle, request)]
+            needs_person = bool(obstacle and obstacle[2])
         deadline = max(person_deadline, 0 if needs_person else time.monotonic() + patience)
         if verdict.reason == "busy":
             # There is no queue for room, so losing it to others must not renew the wait.
