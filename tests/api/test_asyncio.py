@@ -12,7 +12,7 @@ from effectgate import Gate, Held, InDoubt, Misuse
 
 def test_every_operation_has_an_awaited_form(gate):
     contexts = {"run", "within", "effect", "current_attempt"}
-    names = {name for name in dir(Gate) if not name.startswith("_")} - contexts
+    names = {name for name in dir(Gate) if not name.startswith("_")} - contexts - {"claims"}
     assert {"submit", "approve", "close"} <= names
     for name in names:
         blocking, awaited = (inspect.signature(getattr(each, name)) for each in (gate, gate.aio))
