@@ -7,7 +7,7 @@ from typing import Any, cast
 from effectgate.changes import steps as s
 from effectgate.changes.altering import Keeper, Probe
 from effectgate.changes.images import Record
-from effectgate.changes.reading import read_steps
+from effectgate.changes.reading import as_data, read_steps
 from effectgate.changes.staging import APPLY, UNDO, cell_of_effect
 from effectgate.changes.views import Change, id_in
 from effectgate.client.context import scope_of
@@ -45,7 +45,7 @@ def apply(
             it = propose(steps) if permit.edited else change
             if it.assurance == "untested":  # only now may its code run
                 it = test(it)
-            record = Record(change.id, 0, 0, "", it.steps, it.recovery, it.assurance, {}, [])
+            record = Record(change.id, 0, 0, "", as_data(runs), it.recovery, it.assurance, {}, [])
             record.attempt = attempt
             keeper.apply(record, runs, permit, probe)
         except Exception as error:
