@@ -19,7 +19,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
 from api.support import importing
-from effectgate import Gate, Misuse, Policy, Stale
+from effectgate import Gate, Misuse, Policy, Refused, Stale
 from effectgate.sidecar.server import Server
 from effectgate.sidecar.tokens import TokenStore
 from effectgate_adapters.langgraph import GateStore, guard
@@ -282,7 +282,7 @@ def test_a_function_beside_another_branch_hears_its_refusal(gate, store, tools, 
     graph.invoke(GO, THREAD)
     gate.approve(gate.pending()[0].id, by="dana")
     change()
-    with pytest.raises(Stale, match=CHANGED):
+    with pytest.raises(Refused, match=CHANGED):  # from whichever branch comes first
         graph.invoke(None, THREAD)
     assert ("refund", 900, "EUR") not in world
 

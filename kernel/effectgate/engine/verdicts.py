@@ -3,6 +3,7 @@
 import reprlib
 
 from effectgate.core import commands as c
+from effectgate.core.cells import Flaw
 from effectgate.core.table import Code, Reason
 from effectgate.engine import budgets, controls, describe, intents
 from effectgate.engine.book import Book
@@ -94,6 +95,11 @@ def _refusal(book: Book, request: Submission, reason: Reason, effect: Effect | N
     words = _REFUSALS[reason]
     if reason is Reason.CANCELLED and book.state.runs[request.run].closed:
         return "its run is finished, and was closed. Use a new run for new work"
+    if reason is Reason.GROUP and (flaw := _flaw_ahead(book, request)):
+        return (
+            f"a held call that it stood behind is stale: {describe.change(flaw)}."
+            " Propose a new call if it is wanted even so"
+        )
     if reason is Reason.DENIED and effect is not None:
         if effect.args_json in (ERASED_ARGS, ERASED_EDIT):
             return "the policy denied it. Propose a new call if it is still wanted"
@@ -104,6 +110,15 @@ def _refusal(book: Book, request: Submission, reason: Reason, effect: Effect | N
     if reason is Reason.REJECTED and effect is not None and (hold := effect.hold) is not None:
         return f"{words} by {_name(hold.by or '')}" + (f": {hold.note!r}" if hold.note else "")
     return words
+
+
+def _flaw_ahead(book: Book, request: Submission) -> Flaw | None:
+    """This submit may be what cleared that call away, and then nobody else hears why."""
+    slot = book.state.slot(request.run, request.key)
+    ahead = map(
+        book.state.bases.get, sorted(() if slot is None else book.state.detail(slot).behind)
+    )
+    return next((basis.flaw for basis in ahead if basis and basis.flaw), None)
 
 
 def _story(kind: VerdictKind, reason: Reason, effect: Effect) -> str:

@@ -60,7 +60,7 @@ def _value_test(op: Operator, operands: tuple[Any, ...]) -> Test:
     """A test of one value. None stands for both null and missing."""
     first = operands[0]
     types = _COMPARABLE_TYPES[type(first)]
-    if type(first) is Decimal and abs(first) < 2**63 and first == int(first):
+    if type(first) is Decimal and -(2**63) < first < 2**63 and first == int(first):
         first = int(first)  # which compares several times as fast
     match op:
         case Operator.EXISTS:
