@@ -24,7 +24,7 @@ _ANSWERS = {True: "holds", False: "does not hold", None: "cannot be evaluated"}
 timeout_option = click.option(
     "--timeout",
     "seconds",
-    type=Seconds(0.001, 86_400),
+    type=Seconds(0.000_001, 86_400),
     default=DEFAULT_SECONDS,
     help="For each question to z3. Default: 10.",
 )
