@@ -34,11 +34,12 @@ def _opener(stack: ExitStack, path: Path, holds: int) -> Contender:
     address = url.removeprefix("http://")
     with closing(HTTPConnection(address)) as browser:
         browser.request("POST", "/login", f"token={token}", {"Origin": url})
-        cookie = browser.getresponse().headers["set-cookie"].partition(";")[0]
+        headers = browser.getresponse().headers
+    home, cookie = headers["location"], headers["set-cookie"].partition(";")[0]
 
     def open_it() -> None:
         with closing(HTTPConnection(address)) as browser:
-            browser.request("GET", "/", headers={"Cookie": cookie})
+            browser.request("GET", home, headers={"Cookie": cookie})
             assert f"{holds:,} holds waiting" in browser.getresponse().read().decode()
 
     return lambda count: sum(timed(open_it) for _ in range(count))

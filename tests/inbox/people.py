@@ -20,18 +20,22 @@ class Person(httpx.Client):
         )
 
     def log_in(self, token, **fields):
-        return self.post("/login", data={"token": token, **fields})
+        """From then on, a path is one under the login's own."""
+        page = self.post(self.base_url.join("/login"), data={"token": token, **fields})
+        if page.history:
+            self.base_url = page.url.join("./")
+        return page
 
     def open(self, hold):
         return self.get("/hold", params={"id": hold.id})
 
     def fill_in(self, page, path, **fields):
-        target = re.search(rf'action="({path}[^"]*)"', page.text)
+        target = re.search(rf'action="(\.?{path}[^"]*)"', page.text)
         action, start = target[1], page.text.rindex("<form", 0, target.start())
         form = page.text[start:].partition("</form>")[0]
         hidden = re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', form)
         data = {name: html.unescape(value) for name, value in hidden}
-        return self.post(html.unescape(action), data=data | fields)
+        return self.post(page.url.join(html.unescape(action)), data=data | fields)
 
     def review(self, hold, draft):
         return self.fill_in(self.get("/edit", params={"id": hold.id}), "/edit", draft=draft)

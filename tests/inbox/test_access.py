@@ -23,6 +23,8 @@ def test_nothing_is_shown_or_done_without_a_login(gate, url, tokens):
         for token in "", "egt_wrong", tokens.create("bot", "agent"):
             assert stranger.log_in(token).status_code == 401
         answers = [stranger.get(path, params={"id": held.id}) for path in app._PAGES]
+        stranger.base_url = f"{url}/at/guess"
+        answers += [stranger.get(path, params={"id": held.id}) for path in app._PAGES]
         answers += [stranger.post(path, params={"id": held.id}) for path in app._ACTIONS]
     assert {(each.status_code, "refund" in each.text) for each in answers} == {(401, False)}
 
@@ -33,8 +35,18 @@ def test_a_login_leads_to_the_page_that_was_asked_for_and_to_no_other_site(gate,
         assert dana.fill_in(dana.open(held), "/login", token=token).url.params["id"] == held.id
         dana.follow_redirects = False
         answer = dana.log_in(token, then="//elsewhere.test/")
-    assert answer.headers["location"] == "/"
+    assert re.fullmatch(r"/at/[\w-]{22}/", answer.headers["location"])
     assert "HttpOnly" in answer.headers["set-cookie"] and token not in answer.headers["set-cookie"]
+
+
+def test_a_login_needs_both_its_cookie_and_its_path(url, dana, log_in):
+    kim, cookie = log_in("kim"), {"Cookie": f"{app.COOKIE}={dana.cookies[app.COOKIE]}"}
+    with Person(url) as other:
+        assert other.get(dana.base_url, headers=cookie).status_code == 200
+        assert other.get(dana.base_url).status_code == 401
+        for elsewhere in url, kim.base_url, f"{url}/at/é/":
+            answer = other.get(elsewhere, headers=cookie)
+            assert answer.status_code == 401 and dana.base_url.path[:-1] not in answer.text
 
 
 def test_a_login_ends_by_revoking_logging_out_or_time(tokens, log_in, monkeypatch):

@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -11,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from effectgate import Policy
 from effectgate_adapters.langgraph import Waker
-from inbox.people import HOSTILE, UNSEEN
+from inbox.people import HOSTILE, UNSEEN, hold
 from langgraph_adapter.agents import GO, call, gated_agent
 
 CHROMIUM = os.environ.get("EFFECTGATE_CHROMIUM") or shutil.which("chromium")
@@ -30,21 +32,83 @@ ARGS = {"amount": 2**60 + 1, "note": HOSTILE, HOSTILE: [{HOSTILE: "W" * 200}]}
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium: run `make browser`")
 
 
-@pytest.fixture
-def page(url):
-    """At the end, checks that the browser complained of nothing and asked only the inbox."""
-    asked, complaints = [], []
+@pytest.fixture(scope="module")
+def browser():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
-        page = browser.new_page(viewport=SIZES["desktop"])
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def neighbour():
+    """A server on another port of the inbox's host: its address, and all that it was sent."""
+    heard = []
+
+    class Recorder(BaseHTTPRequestHandler):
+        def do_GET(self):
+            heard.append(f"{self.path}\n{self.headers}")
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html")
+            self.end_headers()
+            self.wfile.write(b"<h1>A preview</h1>")
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Recorder) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield f"http://127.0.0.1:{server.server_port}", heard
+        server.shutdown()
+
+
+@pytest.fixture
+def page(browser, url):
+    """At the end, checks that the browser complained of nothing and asked only the inbox."""
+    asked, complaints = [], []
+    with browser.new_page(viewport=SIZES["desktop"]) as page:
         page.on("request", lambda request: asked.append(request.url))
         page.on("pageerror", complaints.append)
         page.on("console", lambda said: said.type == "verbose" or complaints.append(said.text))
         page.clock.install()
         yield page
-        browser.close()
     assert [each for each in complaints if "401" not in str(each)] == []
     assert [each for each in asked if not each.startswith(url) or each == f"{url}/owned"] == []
+
+
+def log_in(page, url, token):
+    page.goto(url)
+    page.get_by_label("Your token").fill(token)
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+
+
+def test_a_server_on_another_port_is_sent_nothing_of_a_login(browser, url, tokens, neighbour):
+    address, heard = neighbour
+    with browser.new_page() as page:
+        log_in(page, url, tokens.create("dana", "approver"))
+        expect(page.locator("h1")).to_have_text("0 holds waiting")
+        [cookie], place = page.context.cookies(), page.url.split("/")[-2]
+        page.context.add_cookies([{"name": "plain", "value": "arrives", "url": url}])
+        with page.expect_navigation():  # from the inbox's page, so that there could be a Referer
+            page.evaluate("address => { location.href = address }", address)
+        assert page.evaluate("[document.cookie, localStorage.length]") == ["plain=arrives", 0]
+        for path in "/at/", "/hold":
+            page.goto(address + path)
+    assert len(heard) >= 3 and all("plain=arrives" in each for each in heard)
+    assert [each for each in heard if cookie["value"] in each or place in each] == []
+
+
+def test_a_plain_link_opens_under_the_browsers_login_until_that_ends(gate, url, tokens, page):
+    link = f"/hold?id={hold(gate).id}"
+    log_in(page, url, tokens.create("dana", "approver"))
+    home = page.url.removesuffix("/")
+    for start in url, f"{url}/at/a-colleagues":
+        page.goto(start + link, wait_until="commit")
+        page.wait_for_url(home + link)
+        expect(page.locator("h1")).to_contain_text("refund")
+    with page.expect_navigation():
+        page.get_by_role("button", name="Log out").click()
+    assert (page.context.cookies(), page.evaluate("localStorage.length")) == ([], 0)
+    page.goto(url + link)
+    expect(page.locator("h1")).to_have_text("Log in")
 
 
 def look(page, name):
@@ -98,10 +162,7 @@ def test_a_person_approves_edits_and_rejects_a_live_agents_calls(gate, tokens, u
             press("Enter")
         return waker.wake(wait=5).output
 
-    page.goto(url)
-    page.get_by_label("Your token").fill(tokens.create(HOSTILE, "approver"))
-    with page.expect_navigation():
-        press("Enter")
+    log_in(page, url, tokens.create(HOSTILE, "approver"))
 
     next_hold("approved")
     look(page, "hold")
@@ -132,7 +193,7 @@ def test_a_person_approves_edits_and_rejects_a_live_agents_calls(gate, tokens, u
     assert any("gpj.exe" in each.text and "rejected" in each.text for each in messages)
     assert (gate.lookup_hold(held.id).by, gate.lookup_hold(held.id).note) == (HOSTILE, reason)
 
-    page.goto(f"{url}/hold?id={held.id}")
+    page.goto(f"{page.url}hold?id={held.id}")
     look(page, "closed")
     with page.expect_navigation():
         page.locator("h1 a").click()

@@ -18,12 +18,13 @@ from effectgate import errors
 from effectgate.inbox import deciding, looking
 from effectgate.inbox.desk import Desk
 from effectgate.inbox.guard import Guard
-from effectgate.inbox.logins import LOGIN_SECONDS, Login, Logins
+from effectgate.inbox.logins import HOME, LOGIN_SECONDS, Login, Logins
 from effectgate.inbox.visit import Visit, render
 from effectgate.sidecar.tokens import TokenStore
 from effectgate.values import MAX_BYTES
 
 View = Callable[[Visit], Response]
+COOKIE = "effectgate"
 MAX_LOGIN_BYTES = 32 * 1024
 # A form spells one byte of an edit in up to eight: DEL is `%5Cu007f`.
 MAX_FORM_BYTES = 9 * MAX_BYTES
@@ -58,25 +59,26 @@ class Inbox:
         self._desks: dict[str, Desk] = {}
         self._lock = threading.Lock()
         routes = [
-            *(self._route("GET", *each) for each in _PAGES.items()),
-            *(self._route("POST", *each) for each in _ACTIONS.items()),
-            self._route("POST", "/logout", self._log_out),
+            *(self._route("GET", home, *each) for home in ("", HOME) for each in _PAGES.items()),
+            *(self._route("POST", HOME, *each) for each in _ACTIONS.items()),
+            self._route("POST", HOME, "/logout", self._log_out),
             Route("/login", self._log_in, methods=["POST"]),
             Mount("/static", StaticFiles(packages=[("effectgate.inbox", "static")])),
         ]
-        self.app = Guard(
-            Starlette(routes=routes, exception_handlers={errors.GateError: _problem}), hosts
-        )
+        pages = Starlette(routes=routes, exception_handlers={errors.GateError: _problem})
+        # Behind a proxy that ends TLS, such a redirect would send the secret path over http.
+        pages.router.redirect_slashes = False
+        self.app = Guard(pages, hosts)
 
     def close(self) -> None:
         for desk in self._desks.values():
             desk.gate.close()
         self.tokens.close()
 
-    def _route(self, method: str, path: str, view: View) -> Route:
+    def _route(self, method: str, home: str, path: str, view: View) -> Route:
         async def endpoint(request: Request) -> Response:
-            cookie = request.cookies.get(_cookie_name(request), "")
-            login = await run_in_threadpool(self._logins.find, cookie)
+            place, cookie = request.path_params.get("place", ""), request.cookies.get(COOKIE, "")
+            login = await run_in_threadpool(self._logins.find, place, cookie)
             if login is None:
                 if method == "POST":
                     return render("login", 401, then="/", problem="Log in, and do that again.")
@@ -90,7 +92,7 @@ class Inbox:
                 fields |= form
             return await run_in_threadpool(lambda: view(Visit(login, self._desk(login), fields)))
 
-        return Route(path, endpoint, methods=[method])
+        return Route(home + path, endpoint, methods=[method])
 
     def _desk(self, login: Login) -> Desk:
         namespace = login.caller.namespace
@@ -108,10 +110,11 @@ class Inbox:
             login = await run_in_threadpool(self._logins.begin, form.get("token", "").strip())
         except errors.Forbidden as error:
             return render("login", 401, then=then, problem=error)
-        response = RedirectResponse(then, 303)
+        response = RedirectResponse(login.home + then, 303)
         response.set_cookie(
-            _cookie_name(request),
+            COOKIE,
             login.cookie,
+            path=f"{login.home}/",
             max_age=LOGIN_SECONDS,
             # Not the request's scheme, which is http behind a proxy that ends TLS.
             secure=request.headers["origin"].startswith("https:"),
@@ -122,12 +125,9 @@ class Inbox:
 
     def _log_out(self, visit: Visit) -> Response:
         self._logins.end(visit.login)
-        return RedirectResponse("/", 303)
-
-
-def _cookie_name(request: Request) -> str:
-    """The ports of a host share cookies, and two inboxes must not overwrite each other's."""
-    return f"effectgate-{request.scope['server'][1]}"
+        response = RedirectResponse(f"{visit.login.home}/", 303)
+        response.delete_cookie(COOKIE, path=f"{visit.login.home}/")
+        return response
 
 
 async def _form(request: Request, max_bytes: int) -> dict[str, str]:

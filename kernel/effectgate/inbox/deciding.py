@@ -40,7 +40,7 @@ def _decide(visit: Visit, operation: Any, **options: object) -> Response:
         "pending": "has your approval, and needs more",
         "reused": "is answered with the earlier result",
     }.get(hold.state, f"is {hold.state}")
-    return visit.done(f"{text.name(hold.tool)} in run {text.name(hold.run)} {outcome}.", "/")
+    return visit.done(f"{text.name(hold.tool)} in run {text.name(hold.run)} {outcome}.", url("/"))
 
 
 def _arguments(source: str | bytes) -> dict[str, Any]:
@@ -88,7 +88,7 @@ def resolve(visit: Visit) -> Response:
         result=parse_json(result) if result else None,
         by=visit.by,
     )
-    return visit.done(f"Recorded that {text.name(effect.tool)} {outcome}.", "/doubts")
+    return visit.done(f"Recorded that {text.name(effect.tool)} {outcome}.", url("/doubts"))
 
 
 def cancel(visit: Visit) -> Response:

@@ -1,4 +1,8 @@
-"""Who is logged in. A browser keeps a random name for its login, never the gate's token."""
+"""Who is logged in. A browser keeps a random name for its login, never the gate's token.
+
+Browsers send a host's cookies to all its ports, where an agent may have started a server. So each
+login's pages are under a secret path, and its cookie is sent only with requests for that path.
+"""
 
 import secrets
 import threading
@@ -8,6 +12,7 @@ from dataclasses import dataclass, field
 from effectgate.errors import Forbidden
 from effectgate.sidecar.tokens import Caller, Role, TokenStore
 
+HOME = "/at/{place}"
 LOGIN_SECONDS = 12 * 3600
 MAX_LOGINS_PER_TOKEN = 16
 
@@ -18,8 +23,13 @@ class Login:
     token: str = field(repr=False)
     until: float
     cookie: str = field(default_factory=secrets.token_urlsafe, repr=False)
+    place: str = field(default_factory=lambda: secrets.token_urlsafe(16), repr=False)
     csrf: str = field(default_factory=secrets.token_urlsafe, repr=False)
     notice: str | None = None  # what the last decision did, for the next page to say
+
+    @property
+    def home(self) -> str:
+        return HOME.format(place=self.place)
 
 
 class Logins:
@@ -42,12 +52,13 @@ class Logins:
                 del self._by_cookie[oldest.cookie]
         return login
 
-    def find(self, cookie: str) -> Login | None:
+    def find(self, place: str, cookie: str) -> Login | None:
         """The token is looked up each time, so that revoking it ends its logins at once."""
         login = self._by_cookie.get(cookie)
-        if login and time.time() < login.until and self._tokens.authenticate(login.token):
-            return login
-        return None
+        if login is None or not secrets.compare_digest(place.encode(), login.place.encode()):
+            return None
+        is_live = time.time() < login.until and self._tokens.authenticate(login.token)
+        return login if is_live else None
 
     def end(self, login: Login) -> None:
         with self._lock:

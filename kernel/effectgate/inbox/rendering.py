@@ -81,8 +81,11 @@ def time_left(until: datetime) -> str:
 
 
 def url(path: str, **query: object) -> str:
-    """Ids travel in the query: a form's field would change their line breaks, a path their dots."""
-    return f"{path}?{urlencode(query)}" if query else path
+    """Relative, to stay under the login's path.
+
+    Ids travel in the query: a form's field would change their line breaks, a path their dots.
+    """
+    return f".{path}?{urlencode(query)}" if query else f".{path}"
 
 
 def _visible(value: object) -> object:

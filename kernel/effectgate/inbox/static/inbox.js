@@ -4,6 +4,17 @@
 const POLL_MILLISECONDS = 1500;
 const all = (selector) => [...document.querySelectorAll(selector)];
 
+// A plain link leads on to this browser's login. Unlike a cookie, storage belongs to one port.
+function findLogin() {
+  const home = document.querySelector("[data-home]")?.dataset.home;
+  if (home) return localStorage.setItem("home", home);
+  const then = document.querySelector("[data-then]")?.dataset.then;
+  const known = localStorage.getItem("home");
+  if (!then || !known) return;
+  if (location.pathname.startsWith(`${known}/`)) localStorage.removeItem("home"); // it has ended
+  else location.replace(known + then);
+}
+
 function replace(part, fresh) {
   if (!fresh || part.isEqualNode(fresh)) return;
   const focused = part.contains(document.activeElement) && document.activeElement.href;
@@ -53,3 +64,5 @@ document.addEventListener("keydown", (event) => {
 document.getElementById("draft")?.addEventListener("input", () => {
   for (const button of all("#confirm button")) button.disabled = true;
 });
+
+findLogin(); // last, since a browser may refuse storage
