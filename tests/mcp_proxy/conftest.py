@@ -20,7 +20,7 @@ def processes(tmp_path_factory):
         serving(*server_command(folder), "http") as server,
         serving(
             *EFFECTGATE, "mcp", "--gate", folder / "gate.db", "--json", "--wait", "0",
-            "--listen", "0", "--url", server,
+            "--elicit", "--listen", "0", "--url", server,
         ) as url,
     ):  # fmt: skip
         yield SimpleNamespace(folder=folder, gate=gate, server=server, url=url)

@@ -75,6 +75,19 @@ async def test_an_approval_and_a_doubt_survive_a_restart(gate, tmp_path):
     assert done(tmp_path) == [{}, fatal, {"amount": 9}, {}, {"amount": 1}]
 
 
+async def test_by_default_a_client_cannot_approve_its_own_call(gate, shop, tmp_path):
+    program = Person("approve")
+    words = tmp_path / "gate.db", "--wait", 0, "--url", shop.server
+    async with over_stdio(*words, elicitation_callback=program) as client:
+        hold = hold_of(await client.call_tool("refund", {}))
+        unasked = {"input_responses": {hold: program.answer}, "request_state": f"effectgate:{hold}"}
+        assert status(await client.session.call_tool("refund", {}, **unasked)) == "pending"
+        assert (program.asked, done(shop.folder)) == ([], [])
+        gate.approve(hold, by="dana")
+        assert status(await client.call_tool("refund", {})) == "ok"
+    assert done(shop.folder) == [{}]
+
+
 async def test_an_agents_token_approves_nothing_and_is_not_inherited(sidecar, tmp_path):
     token, person = sidecar.tokens.create("bot", "agent", "default"), Person("approve")
     env = os.environ | {"EFFECTGATE_TOKEN": token, "SHOP_KEY": "kept"}
@@ -171,7 +184,7 @@ async def test_recorded_airline_runs_give_exactly_their_121_writes(gate, tmp_pat
     reads = (f'tools.{tool}.kind = "read"' for tool in tools if not tool.startswith(WRITES))
     gate.set_policy(Policy.parse("\n".join(reads)))
     person = Person("approve")
-    words = tmp_path / "gate.db", "--", *server_command(tmp_path)
+    words = tmp_path / "gate.db", "--elicit", "--", *server_command(tmp_path)
     async with over_stdio(
         *words, elicitation_callback=person, validate_tool_results=False
     ) as client:

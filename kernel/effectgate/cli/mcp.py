@@ -135,7 +135,7 @@ class _Proxy(click.Group):
     type=Seconds(),
     help="How long a call with a key goes on after its client gives up.",
 )
-@click.option("--no-elicit", is_flag=True, help="Never let the client answer a hold.")
+@click.option("--elicit", is_flag=True, help="Let the client answer holds. Only if a person does.")
 @click.option(
     "--approver-token-file",
     type=_FILE,
@@ -153,7 +153,7 @@ def mcp(
     name: str | None,
     wait: float,
     grace: float,
-    no_elicit: bool,
+    elicit: bool,
     approver_token_file: Path | None,
 ) -> None:
     """Stand in front of an MCP server, and pass its tool calls through the gate.
@@ -166,8 +166,8 @@ def mcp(
     for option, value in {"--run": run, "--name": name}.items():
         if value is not None:
             check_id(option, value)
-    if no_elicit and approver_token_file:
-        raise click.UsageError("--approver-token-file has no use with --no-elicit.")
+    if elicit and not approver_token_file and is_sidecar(console.connection.url):
+        raise click.UsageError("Through a sidecar, --elicit needs --approver-token-file.")
     if hosts and not listen:
         raise click.UsageError("--allow-host goes with --listen.")
     with ExitStack() as stack:
@@ -175,8 +175,8 @@ def mcp(
         target = _target(words, server_url, bearer_file)
         from effectgate_adapters.mcp import Settings, serve_http, serve_stdio
 
-        # A sidecar is there to keep an agent from approving, and the client may be that agent.
-        approver = None if no_elicit or is_sidecar(console.connection.url) else console.gate
+        # Not by default: what answers the client's forms may be the agent whose call is held.
+        approver = console.gate if elicit else None
         if approver_token_file:
             connection = replace(console.connection, token_file=approver_token_file)
             approver = stack.enter_context(connection.open())
