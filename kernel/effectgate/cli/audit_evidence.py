@@ -75,6 +75,8 @@ def verify(
     signed = max((head.records for head in heads), default=0)
     if heads:
         lines.append(f"A signed head vouches for the first {text.count(signed, 'record')}.")
+    else:
+        lines.append("With no --head, a journal that was cut short or rewritten whole passes too.")
     answer(as_json, msgspec.structs.asdict(checked) | {"signed_records": signed}, lines)
 
 

@@ -51,7 +51,7 @@ def _sentence(event: Event) -> str:
     if event.action == "enter":
         return "attempt began"
     if event.action == "leave":
-        return "attempt ended " + ("cleanly" if event.answer == "clean" else "uncleanly")
+        return "attempt ended cleanly" if event.answer == "clean" else "attempt ended"
     words = _ANSWERS.get(event.answer, event.answer.replace("_", " "))
     if event.action in _DECISIONS:
         took_effect = event.answer in ("ok", "pending")

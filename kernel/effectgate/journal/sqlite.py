@@ -58,6 +58,8 @@ class SqliteStore:
         self._highwater = HighWater(self._path)
         self._appended: int | None = None  # the last row of the transaction in progress
         try:
+            if self._path.is_socket():
+                raise JournalError(f"{self.name} is a socket. A sidecar's address is unix:PATH.")
             if create:
                 if not self._path.exists():
                     self._highwater.forget()
@@ -211,7 +213,10 @@ class SqliteStore:
         self.commit()
 
     def _not_a_journal(self) -> JournalError:
-        return JournalError(f"{self.name} is not an effectgate journal. The file was not changed.")
+        return JournalError(
+            f"{self.name} is not an effectgate journal. The file was not changed. An export goes"
+            " to `effectgate audit verify FILE`, with no --gate."
+        )
 
     def explain(self, error: Exception) -> JournalError:
         match getattr(error, "sqlite_errorcode", 0) & 0xFF:
