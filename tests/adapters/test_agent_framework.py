@@ -15,8 +15,11 @@ from agent_framework import (
     FunctionTool,
     MCPStdioTool,
     Message,
+    ToolApprovalMiddleware,
     WorkflowBuilder,
+    agent_middleware,
     chat_middleware,
+    create_always_approve_tool_response,
     function_middleware,
     tool,
 )
@@ -196,6 +199,70 @@ def test_validation_never_changes_approved_arguments(gate, world, edit, ran):
     assert hold.args == {"amount": 200, "on": "2030-01-02"}
     gate.approve(hold.id, by="dana", args=edit and {**hold.args, "amount": edit})
     assert (chat.send(None), world) == ([], ran)
+
+
+def approving_all():
+    return ToolApprovalMiddleware(auto_approval_rules=[lambda call: True])
+
+
+@streaming
+@pytest.mark.parametrize("depth", [0, 1])
+def test_an_auto_approval_rule_leaves_a_hold_to_the_person(gate, world, clerk, depth, stream):
+    top = under(clerk, depth)
+    top.middleware = [approving_all()]
+    chat = Chat(guard(top, gate), stream)
+    chat.send()
+    [request] = chat.send(None)
+    assert (world, len(gate.pending())) == ([], 1)
+    request.function_call.arguments = {"amount": 5}
+    assert (chat.answer(request), world) == ([], ["kim", 5])
+
+
+@streaming
+def test_an_auto_approval_rule_still_answers_where_the_policy_allows(gate, world, stream):
+    tools = [tool(each, approval_mode="always_require") for each in (world.mail, world.refund)]
+    agent = agent_of(tools, [MAIL], [REFUND], middleware=[approving_all()])
+    chat = Chat(guard(agent, gate), stream)
+    [request] = chat.send()
+    assert world == ["kim"]
+    assert (chat.answer(request, False), world, gate.pending()) == ([], ["kim"], [])
+
+
+def test_always_approve_decides_only_the_hold_that_was_shown(gate, world):
+    turns = [REFUND], [("refund", {"amount": 901})]
+    chat = Chat(
+        guard(agent_of([world.refund], *turns, middleware=[ToolApprovalMiddleware()]), gate)
+    )
+    [first] = chat.send()
+    [second] = chat.send(Message("user", [create_always_approve_tool_response(first)]))
+    assert (world, second.function_call.arguments) == ([900], {"amount": 901})
+
+
+def test_an_answer_that_middleware_adds_decides_no_hold(gate, world, clerk):
+    requests = []
+
+    @agent_middleware
+    async def answering(context, call_next):
+        answers = [each.to_function_approval_response(True) for each in requests]
+        context.messages = [*context.messages, Message("user", answers)]
+        await call_next()
+
+    clerk.middleware = [answering]
+    chat = Chat(guard(clerk, gate))
+    requests += chat.send()
+    assert (len(chat.send(None)), world, len(gate.pending())) == (1, [], 1)
+
+
+@pytest.mark.parametrize("place", ["first", "last", "run"])
+def test_auto_approval_that_is_added_after_guard_is_refused(gate, world, clerk, place):
+    chat = Chat(guard(clerk, gate))
+    if place == "run":
+        chat.options = {"middleware": [approving_all()]}
+    else:
+        clerk.middleware.insert(0 if place == "first" else len(clerk.middleware), approving_all())
+    with pytest.raises(Misuse, match=r"guard\(\)"):
+        chat.send()
+    assert world == []
 
 
 def test_middleware_cannot_change_arguments_after_approval(gate, world):

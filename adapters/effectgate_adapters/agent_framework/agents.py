@@ -22,12 +22,12 @@ from agent_framework.exceptions import UserInputRequiredException
 
 from effectgate import Gate, Misuse
 from effectgate_adapters.agent_framework import tools
+from effectgate_adapters.agent_framework.callers import Caller, Outermost, Stream
 from effectgate_adapters.agent_framework.conversations import NAME, Conversation, with_contents
 from effectgate_adapters.agent_framework.invocations import Halt, Invocation, Next, current, inside
 from effectgate_adapters.kit import Options, Visit
 
 A = TypeVar("A", bound=Agent[Any])
-Stream = ResponseStream[AgentResponseUpdate, AgentResponse[Any]]
 
 
 def guard(agent: A, gate: Gate, **options: Any) -> A:
@@ -50,8 +50,8 @@ def _install(agent: Agent[Any], entry: "_Entry", options: Options) -> None:
             " guard each agent."
         )
     offered = tools.gated(agent.default_options.get("tools") or [], options.ungated)
-    others = [each for each in agent.middleware or [] if not isinstance(each, _Entry)]
-    agent.middleware = [*others, entry]
+    others = [each for each in agent.middleware or [] if not isinstance(each, Outermost | _Entry)]
+    agent.middleware = [Outermost(), *others, entry]
     _put_last(agent, entry.innermost)
     for tool in offered.values():
         _adopt(options, tool)
@@ -98,9 +98,13 @@ class _Entry(AgentMiddleware):
         else:
             await call_next()
             return
+        first = next(iter(cast("Agent[Any]", context.agent).middleware or ()), None)
+        if not isinstance(first, Outermost):
+            raise Misuse("Middleware was put first after guard(). Call guard() last.")
+        caller: Caller = context.metadata[Outermost.KEY]
         run = context.session.session_id if context.session else None
         visit = Visit(gate, run, options, pauses=(UserInputRequiredException,))
-        conversation = Conversation(visit, context.session)
+        conversation = Conversation(visit, context.session, caller)
         invocation = Invocation(context.agent, conversation, partial(_adopt, options))
         _put_last(cast("Agent[Any]", context.agent), self.innermost)
         # Outer middleware may call this again with the same context.

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from agent_framework import AgentResponseUpdate, AgentSession, Content, Message
 
 from effectgate import Held, Hold, Misuse
+from effectgate_adapters.agent_framework.callers import Caller
 from effectgate_adapters.kit import Member, Paused, ToolCall, Turn, Visit
 
 NAME = "effectgate"  # of its state in a session, and of its details on a request
@@ -21,8 +22,9 @@ M = TypeVar("M", Message, AgentResponseUpdate)
 class Conversation:
     """Calls go by the framework's occurrence id, which unlike the model's is never reused."""
 
-    def __init__(self, visit: Visit, session: AgentSession | None) -> None:
-        self.visit = visit
+    def __init__(self, visit: Visit, session: AgentSession | None, caller: Caller) -> None:
+        self.visit, self._caller = visit, caller
+        caller.requests.clear()  # of an earlier invocation, if middleware has run the agent again
         # An agent in a tool's body starts afresh each time, and may share its parent's state.
         self._session = session if visit.parent is None else None
         saved = self._session.state.setdefault(NAME, {}) if self._session else {}
@@ -73,11 +75,17 @@ class Conversation:
     async def resume(self, messages: Sequence[Message]) -> list[Message]:
         """Record the answers among the messages. Returns what the framework is to be given."""
         rest, is_answered = [], False
+        about_holds = {id for id, asked in self._asked.items() if "shown" in asked}
+        for answer in self._caller.answers:
+            if answer.id in about_holds:
+                is_answered = True
+                if answer.id in self.members:
+                    await self._record(answer)
         for message in messages:
             kept = []
             for content in message.contents:
                 is_answer = content.type == "function_approval_response"
-                if is_answer and content.id in self.members:
+                if is_answer and content.id in self.members and content.id not in about_holds:
                     await self._record(content)
                 if is_answer and content.id in self._asked:
                     is_answered = True
@@ -118,6 +126,11 @@ class Conversation:
             )
 
     def pause(self, call: Content, pause: Paused) -> Content:
+        if call.id in self._pauses:
+            raise Misuse(
+                f"Middleware answered for {pause.hold.tool}, which needs a person's approval."
+                " Put middleware that answers approval requests on the agent, before guard()."
+            )
         self._pauses[str(call.id)] = call, pause
         return Content.from_function_approval_request(str(call.id), call)
 
@@ -131,13 +144,16 @@ class Conversation:
         return dict(asker.values())
 
     def present(self, contents: Sequence[Content]) -> list[Content]:
-        """A person is shown the call that their answer decides, at whatever depth it was made."""
+        """Moves the requests about holds to the caller, and returns the other contents.
+
+        A person is shown the call that their answer decides, at whatever depth it was made.
+        """
         if not self._pauses:
             return list(contents)
-        questions, shown = self._questions(), []
+        questions, others = self._questions(), []
         for content in contents:
             if content.type != "function_approval_request" or content.id not in self._pauses:
-                shown.append(content)
+                others.append(content)
                 continue
             call, pause = self._pauses[content.id]
             call = copy(call)
@@ -148,8 +164,9 @@ class Conversation:
                 call.additional_properties = {NAME: {"waits_for": pause.hold.id}}
             else:
                 continue
-            shown.append(Content.from_function_approval_request(content.id, call))
-        return shown
+            request = Content.from_function_approval_request(content.id, call)
+            self._caller.requests[content.id] = request
+        return others
 
     async def finish(self) -> None:
         """Only now has the framework put the results in the history, so only now are they seen."""
