@@ -128,9 +128,7 @@ class _Needs:
     """Says which rows a gate may yet read. It is shown them in order."""
 
     def __init__(self, book: Book) -> None:
-        self._book, state = book, book.state
-        writers = (v.writer for history in state.cells.versions.values() for v in history)
-        self._commits = {txn.record for txn in chain(writers, state.cells.txns.values()) if txn}
+        self._book, self._commits = book, book.readable_commits()
         self._attempts: set[int] = set()
 
     def unneeded(self, rows: list[Row]) -> dict[int, int]:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from functools import lru_cache
+from itertools import chain
 
 from effectgate.core import commands as c
 from effectgate.journal import records
@@ -45,9 +46,17 @@ class Book(Ledger):
     def values(self, record: int) -> list[bytes]:
         """What a commit wrote. Values stay on disk, apart from those used last."""
         if (values := self._values.get(record)) is None:
-            values = records.unpack_values(self.record(record).value)
+            if not (packed := self.record(record).value):
+                raise self.damaged(record, "has lost values that can still be read")
+            values = records.unpack_values(packed)
             self.keep_values(record, values)
         return values
+
+    def readable_commits(self) -> set[int]:
+        """The records that a read, a retraction or a commit that is sent again may yet need."""
+        cells = self.state.cells
+        writers = (version.writer for history in cells.versions.values() for version in history)
+        return {txn.record for txn in chain(writers, cells.txns.values()) if txn}
 
     def cached_values(self, record: int) -> list[bytes] | None:
         return self._values.peek(record)

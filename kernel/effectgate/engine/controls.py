@@ -12,12 +12,13 @@ from effectgate.core import commands as c
 from effectgate.core.state import State
 from effectgate.core.table import Answer, Code, Gauge, Level
 from effectgate.engine.book import Book
+from effectgate.journal import erasures
 from effectgate.journal.ledger import Record
 from effectgate.journal.records import pack, unpack_values, value_digest
 
 CONTROLS = "4"  # beside the spaces of core.cells
 FROZEN, UNFROZEN = CONTROLS + "frozen", CONTROLS + "unfrozen"
-BALLOTS = CONTROLS + "ballot/"
+BALLOTS = erasures.BALLOTS
 FROZEN_CHARGES = (c.Charge("frozen", Gauge.FROZEN, per_run=False),)
 
 
@@ -39,6 +40,9 @@ class Ballot(msgspec.Struct, frozen=True):
     @property
     def edit_json(self) -> bytes | None:
         return None if self.edit is None else self.edit.encode()
+
+    def with_edit(self, edit: bytes | None) -> "Ballot":
+        return Ballot(self.answer, None if edit is None else edit.decode(), self.people)
 
 
 def write(book: Book, entries: dict[str, Any]) -> None:
@@ -96,7 +100,7 @@ def vote_in(record: Record) -> Vote | None:
     commit = record.command
     if not isinstance(commit, c.Commit) or commit.txn >= 0 or record.verdict.code is not Code.OK:
         return None
-    if record.erased_by or not commit.writes or not commit.writes[0][0].startswith(BALLOTS):
+    if not commit.writes or not commit.writes[0][0].startswith(BALLOTS):
         return None
     slot, hold = commit.writes[0][0].removeprefix(BALLOTS).split("/")
     cast = read_ballot(unpack_values(record.value)[0])

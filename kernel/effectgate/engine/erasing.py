@@ -1,11 +1,14 @@
-"""Erases old arguments, results and errors that the gate no longer needs."""
+"""Erases old arguments, results, errors and versions of cells that the gate no longer needs."""
 
 import secrets
 from itertools import takewhile
 from typing import NamedTuple
 
+import msgspec
+
 from effectgate.core import commands as c
 from effectgate.core.table import Kind, Status
+from effectgate.engine import controls
 from effectgate.engine.book import Book
 from effectgate.journal import archives, erasures, records
 
@@ -24,6 +27,7 @@ def erase(book: Book, before: int, by: str, *, dry_run: bool) -> Erased:
     erased = kept = first = 0
     book.catch_up(lock=False)
     end = book.state.record
+    readable = book.readable_commits()  # no older commit can become readable again
     redaction = archives.Redaction(book.store, secrets.token_hex(4))
     while first < end:
         book.shed()
@@ -33,24 +37,35 @@ def erase(book: Book, before: int, by: str, *, dry_run: bool) -> Erased:
         old = list(takewhile(lambda each: each[0].time < before and each[0].first < end, page))
         reusable = _reusable_results(book)
         numbers: list[int] = []
+        ballots: dict[int, bytes] = {}
         rewritten = []
         for row, packed in old:
             values, count = erasures.unpack_values(packed), len(numbers)
             for at, raw in enumerate(records.split(row.commands)):
                 if not values[at] or isinstance(values[at], int):
                     continue
-                if erasures.stand_in(command := records.unpack_command(raw)) is None:
+                number, command = row.first + at, records.unpack_command(raw)
+                if vote := _vote_with_edit(book, number, command):
+                    is_needed = _is_needed(book, book.submit_of(vote.slot)[0])
+                elif erasures.stand_in(command) is None:
                     continue
-                if row.first + at in reusable or _is_needed(book, command):
+                elif isinstance(command, c.Commit):
+                    is_needed = number in readable
+                else:
+                    is_needed = number in reusable or _is_needed(book, command)
+                if is_needed:
                     kept += 1
                 else:
                     values[at] = book.state.record  # the number that the erasure is about to get
-                    numbers.append(row.first + at)
+                    numbers.append(number)
+                    if vote:
+                        remains = vote.ballot.with_edit(erasures.ERASED_EDIT)
+                        ballots[number] = msgspec.json.encode(remains)
             if len(numbers) > count:
                 rewritten.append((row.first, records.pack(values)))
         if numbers and not dry_run:
             book.time = book.store.now()
-            book.write(*erasures.erasure(before, numbers, by))
+            book.write(*erasures.erasure(before, numbers, by, ballots))
             for each in rewritten:
                 book.replace_values(*each)
         book.commit()
@@ -64,6 +79,12 @@ def erase(book: Book, before: int, by: str, *, dry_run: bool) -> Erased:
     if not dry_run:
         book.store.scrub()  # even with nothing new, to finish an erasure that was interrupted
     return Erased(erased, kept, replaced)
+
+
+def _vote_with_edit(book: Book, number: int, command: c.Command) -> controls.Vote | None:
+    is_control = isinstance(command, c.Commit) and command.txn < 0
+    vote = controls.vote_in(book.record(number)) if is_control else None
+    return vote if vote and vote.ballot.edit is not None else None
 
 
 def _reusable_results(book: Book) -> set[int]:

@@ -4,6 +4,7 @@ from effectgate.core import commands as c
 from effectgate.core.table import Answer, Code
 from effectgate.engine import controls
 from effectgate.engine.book import Book
+from effectgate.journal.erasures import ERASED_EDIT
 from effectgate.journal.ledger import Record
 from effectgate.journal.records import unpack_values
 
@@ -35,7 +36,7 @@ class Terms:
                     meter.is_divisible and meter.account(None) == command.charge._replace(amount=1)
                     for meter in policy.tariff.meters
                 )
-            case c.Commit() if command.txn < 0 and record.verdict.code is Code.OK:
+            case c.Commit() if command.txn < 0 and record.verdict.code is Code.OK and record.value:
                 keys = (key for key, _ in command.writes)
                 self._controls.update(zip(keys, unpack_values(record.value), strict=True))
         return True
@@ -48,5 +49,8 @@ class Terms:
         value = self._controls.pop(controls.ballot_key(slot, decide.hold), None)
         if decide.answer is Answer.REJECT:
             return quorum.admits(decide.by)
-        ballot = controls.joined(controls.read_ballot(value), decide.answer, edit, decide.by)
+        earlier = controls.read_ballot(value)
+        if earlier and earlier.edit_json == ERASED_EDIT:  # the erasure compared the edits last
+            earlier = earlier.with_edit(edit)
+        ballot = controls.joined(earlier, decide.answer, edit, decide.by)
         return not quorum.missing(ballot.people) and decide.hold_time == quorum.hold_time

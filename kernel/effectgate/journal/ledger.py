@@ -36,7 +36,7 @@ class Ledger(Follower):
     def start_over(self, blobs: Store) -> None:
         # An effect's story is spread over a few rows, and its neighbours' over the same ones.
         self._open_rows: deque[_OpenRow] = deque(maxlen=4)
-        self._last_erasure: tuple[int, frozenset[int]] | None = None
+        self._last_erasure: tuple[int, dict[int, bytes]] | None = None
         self.reads_archives = False  # otherwise an archived record reads as an erased one
         super().start_over(blobs)
 
@@ -61,15 +61,15 @@ class Ledger(Follower):
         except MALFORMED as error:
             raise self.damaged(number, f"is malformed: {error}") from error
         if isinstance(value, int):
-            stand_in = erasures.stand_in(command)
-            if stand_in is None or value <= number or number not in self._erased_by(value):
+            remains = self._erased_by(value).get(number) if value > number else None
+            if remains is None or (stand_in := erasures.stand_in(command, remains)) is None:
                 raise self.damaged(number, "has lost its value, and no erasure of it is on record")
             return Record(number, opened.row.time, command, verdict, stand_in, value)
         if not self._is_value_of(command, value):
             raise self.damaged(number, "has a value that does not match its digest")
         return Record(number, opened.row.time, command, verdict, value)
 
-    def _erased_by(self, number: int) -> frozenset[int]:
+    def _erased_by(self, number: int) -> dict[int, bytes]:
         if self._last_erasure is None or self._last_erasure[0] != number:
             try:
                 opened = self._open(min(number, erasures.LAST_RECORD))
@@ -79,7 +79,7 @@ class Ledger(Follower):
                     or row.first != number
                     or not row.commands.startswith(erasures.ROW_START)
                 ):
-                    return frozenset()
+                    return {}
                 self._last_erasure = number, erasures.covered(self.record(number).value)
             except MALFORMED as error:
                 raise self.damaged(number, f"is malformed: {error}") from error
