@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from effectgate.core import commands as c
+from effectgate.core.table import Code, Outcome
 from effectgate.engine import controls
 from effectgate.engine.book import Book
 from effectgate.engine.describe import moment
@@ -28,6 +29,7 @@ class Line(NamedTuple):
     reason: str | None
     by: str | None
     value: str | None
+    ran_with: str | None
     erased_by: int | None
     command: str
     stored: str  # every other column follows from this one
@@ -56,9 +58,13 @@ def stored_in(cells: tuple[Any, ...]) -> Stored | None:
 
 
 def lines(book: Book, end: int) -> Iterator[Line]:
+    edited_at: dict[int, int] = {}  # by slot. The state knows only the last edit under each key.
     for row, _ in book.stored_rows(end):
         for at, command in enumerate(records.split(row.commands)):
             record = book.record(row.first + at)
+            is_ok = record.verdict.code is Code.OK
+            if isinstance(record.command, c.Decide) and record.value and is_ok:
+                edited_at[record.verdict.subject] = record.number
             stored = Stored(
                 record.number,
                 row.time,
@@ -68,10 +74,11 @@ def lines(book: Book, end: int) -> Iterator[Line]:
                 row.hash if at == row.size - 1 else b"",
                 "" if record.number else book.namespace,
             )
-            yield _line(book, record, base64.b64encode(records.pack(stored)).decode())
+            packed = base64.b64encode(records.pack(stored)).decode()
+            yield _line(book, record, edited_at.get(record.verdict.subject), packed)
 
 
-def _line(book: Book, record: Record, stored: str) -> Line:
+def _line(book: Book, record: Record, edit_at: int | None, stored: str) -> Line:
     command, verdict = record.command, record.verdict
     is_erasure = erasures.is_erasure(command)
     fields = {"by": getattr(command, "by", None)} if is_erasure else _plain(command)
@@ -82,6 +89,13 @@ def _line(book: Book, record: Record, stored: str) -> Line:
     if vote := controls.vote_in(record):
         submit, _ = book.submit_of(vote.slot)
         run, key, tool, by = submit.run, submit.key, submit.tool, vote.by
+    value, ran_with = _value(record), None
+    if edit_at is not None and verdict.code in (Code.RELEASED, Code.RESENT):
+        value = _value(book.record(edit_at))
+    if _is_done_by(record):
+        ran_with = _value(
+            book.record(edit_at or book.state.index.read(verdict.subject).submitted_at)
+        )
     return Line(
         record=record.number,
         time=moment(record.time).isoformat(timespec="microseconds"),
@@ -92,10 +106,19 @@ def _line(book: Book, record: Record, stored: str) -> Line:
         verdict="ok" if is_erasure else verdict.code.name.lower(),
         reason=verdict.reason.name.lower() if verdict.reason else None,
         by=by,
-        value=_value(record),
+        value=value,
+        ran_with=ran_with,
         erased_by=record.erased_by,
         command=json.dumps(fields, ensure_ascii=False, separators=(",", ":")),
         stored=stored,
+    )
+
+
+def _is_done_by(record: Record) -> bool:
+    return (
+        isinstance(record.command, c.Report)
+        and record.command.outcome in (Outcome.DONE, Outcome.HAPPENED)
+        and record.verdict.code is Code.OK
     )
 
 
