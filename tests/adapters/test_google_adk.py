@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 from contextlib import closing
+from typing import Literal
 
 import pytest
 from google.adk.agents import LiveRequestQueue, RunConfig, SequentialAgent
@@ -341,11 +342,15 @@ def test_a_decision_within_the_wait_needs_no_pause(gate):
 
 def test_an_edit_that_fails_validation_is_recorded_as_failed(gate, monkeypatch):
     monkeypatch.setenv("ADK_ENABLE_FUNCTION_TOOL_ARG_VALIDATION", "1")
-    chat = Chat(agent([("refund", {"amount": "lots"})], [REFUND]), gate)
+
+    def refund(amount: Literal[9]):
+        landed.append(amount)
+
+    chat = Chat(agent([("refund", {"amount": "lots"})], [REFUND], tools=[refund]), gate)
     [request] = chat.send()
-    chat.send(answer(request, True, args={"amount": "half"}))
+    chat.send(answer(request, True, args={"amount": 5}))
     assert (landed, [each.state for each in gate.timeline(RUN).effects]) == ([], ["failed"])
-    assert "expected type 'int'" in chat.told["refund"]
+    assert "should be 9" in chat.told["refund"]
 
 
 def test_a_turn_goes_on_after_a_call_that_did_nothing(gate):

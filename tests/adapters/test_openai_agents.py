@@ -2,6 +2,7 @@ import asyncio
 import threading
 from contextlib import closing
 from dataclasses import dataclass
+from typing import Annotated
 
 import pytest
 from agents import (
@@ -23,6 +24,7 @@ from agents import (
 from agents.mcp import MCPServer
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 from mcp import types as mcp
+from pydantic import Field
 
 from effectgate import (
     Forbidden,
@@ -573,12 +575,17 @@ def test_an_approved_turn_that_the_conversation_moved_past_never_runs(shop):
 
 
 def test_the_model_is_told_that_an_invalid_edit_did_not_run(shop):
+    @function_tool
+    def refund(amount: Annotated[int, Field(gt=0)]) -> None:
+        shop.log.append(amount)
+
     agent = shop.agent([REFUND, MAIL])
+    agent.tools = [refund if each.name == "refund" else each for each in agent.tools]
     paused = shop.run(agent)
-    shop.approve(args={"amount": "lots"})
+    shop.approve(args={"amount": -1})
     for _ in range(2):
-        refund, _ = told(shop.resume(agent, paused))
-        assert "not executed" in refund and "ran with" not in refund
+        answer, _ = told(shop.resume(agent, paused))
+        assert "not executed" in answer and "ran with" not in answer
     assert shop.log == ["mail ann"]
 
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Annotated
 
 import pytest
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, PositiveInt
 from pydantic_ai import (
     Agent,
     ApprovalRequired,
@@ -186,9 +186,9 @@ def test_an_edit_of_a_call_without_a_hold_stops_the_original(shop):
     assert shop.done == ["refund 900"]
 
 
-@pytest.mark.parametrize("edit", [{"amount": "lots"}, {"amount": 5}])
+@pytest.mark.parametrize("edit", [{"amount": -1}, {"amount": 5}])
 def test_an_edit_that_validation_refuses_or_changes_is_not_run(shop, edit):
-    def refund(amount: Annotated[int, AfterValidator(lambda euros: euros * 100)]):
+    def refund(amount: Annotated[PositiveInt, AfterValidator(lambda euros: euros * 100)]):
         shop.done.append(amount)
 
     agent = shop.agent([REFUND], tools=[refund])

@@ -92,9 +92,12 @@ def test_an_edit_keeps_numbers_exact(gate, dana):
         ("[1]", "a JSON object"),
         ('{"amount": 1, "amount": 2}', "duplicate key"),
         ('{"amount": 900}', "changes nothing"),
+        ('{"amount": "lots"}', "a whole number for 'amount'"),
+        ('{"amont": 5}', "lacks ['amount']"),
     ],
 )
 def test_a_bad_edit_names_the_cause_and_keeps_the_draft(gate, dana, draft, cause):
+    gate.tools.register({"refund": {"properties": {"amount": {"type": "integer"}}}})
     review = dana.review(hold(gate), draft)
     assert review.status_code == 400 and cause in words(review) and draft in words(review)
 

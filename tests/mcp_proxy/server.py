@@ -20,9 +20,10 @@ FOLDER = Path(sys.argv[1])
 BUS = InMemorySubscriptionBus()
 ANYTHING = {"type": "object"}
 TO = {"type": "string", "x-mcp-header": "To"}
+AMOUNT = {"type": "integer", "minimum": 0}
 TOOLS = {
     "mail": ANYTHING,
-    "refund": {"type": "object", "properties": {"to": TO, "amount": {"type": "integer"}}},
+    "refund": {"type": "object", "properties": {"to": TO, "amount": AMOUNT}},
     "drop": ANYTHING,
     "get_env": ANYTHING,
     "get_news": ANYTHING,

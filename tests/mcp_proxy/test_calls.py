@@ -260,7 +260,7 @@ async def test_an_edit_that_the_schema_rejects_is_not_passed_on(shop, connect, a
     given = args | {"amount": 900}
     async with connect() as client:
         hold = hold_of(await client.call_tool("refund", given))
-        shop.gate.approve(hold, by="dana", args=args | {"amount": "lots"})
+        shop.gate.approve(hold, by="dana", args=args | {"amount": -1})
         assert "not executed" in (await client.call_tool("refund", given)).content[0].text
         assert hold_of(await client.call_tool("refund", given)) != hold
     assert done(shop.folder) == []

@@ -30,6 +30,7 @@ from effectgate.engine import (
     cells,
     controls,
     describe,
+    edits,
     egress,
     groups,
     intents,
@@ -39,11 +40,10 @@ from effectgate.engine.book import Book
 from effectgate.engine.requests import Query, Submission
 from effectgate.engine.rows import submit_fields
 from effectgate.engine.verdicts import show_call
-from effectgate.errors import Conflict, Forbidden, InvalidValue, NotFound
+from effectgate.errors import Conflict, Forbidden, NotFound
 from effectgate.journal.records import call_digest, value_digest
 from effectgate.policy import Policy
 from effectgate.policy.editing import check_spending_is_kept
-from effectgate.values import decode
 from effectgate.views import Effect, Hold, HoldChange, RunStatus
 
 MAX_CHANGES = 1000
@@ -184,9 +184,7 @@ def decide(
     if edit == hold.args_json:
         edit = None
     if edit is not None:
-        # Dropping a name could mean "leave it" or "remove it", and either guess can be wrong.
-        if missing := sorted(hold.args.keys() - decode(edit).keys()):
-            raise InvalidValue(f"An edit gives every argument, and this one lacks {missing}.")
+        edits.check(book, hold, edit)
         judgement = book.policy().judge(hold.tool, edit, book.submit_of(slot)[0].kind)
         denial = judgement.reason if judgement.ruling is Ruling.DENY else None
     call = call_digest(hold.tool, edit or hold.args_json)

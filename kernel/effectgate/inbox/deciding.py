@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from effectgate.cli import text
 from effectgate.client import deciding
-from effectgate.engine import service
+from effectgate.engine import edits, service
 from effectgate.errors import InvalidValue, NotFound
 from effectgate.inbox.desk import require_seen
 from effectgate.inbox.rendering import url
@@ -69,6 +69,7 @@ def review(visit: Visit) -> Response:
         edited = encode_args(_arguments(draft))
         if edited == (hold.edit_json or hold.args_json):
             raise InvalidValue("The edit changes nothing.")
+        visit.desk.ask(edits.check, hold, edited)
     except InvalidValue as error:
         return visit.show("edit", 400, hold=hold, draft=draft, problem=error, edited=None)
     draft = msgspec.json.format(edited).decode()
