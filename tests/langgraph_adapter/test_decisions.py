@@ -1,7 +1,10 @@
+from typing import Annotated
+
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.types import Command
+from pydantic import AfterValidator
 
 from effectgate import Conflict, InvalidValue, Misuse, current_permit
 from langgraph_adapter.agents import GO, THREAD, answers, call, edit, gated_agent, requests, resume
@@ -147,13 +150,14 @@ def test_model_is_told_of_an_edit_and_both_versions_are_logged(gate, tools, worl
     assert answer.content.endswith("mailed ann")
     first = gate.timeline("t").effects[0]
     assert (first.proposed_args, first.args) == (original["args"], {"to": "ann"})
+    assert first.permits == 1
     # The model's second try at the original needs an approval of its own.
     assert requests(again)[0]["args"] == original["args"]
 
 
 def test_edit_from_outside_runs_only_if_the_tool_gets_exactly_that(gate, world):
     @tool
-    def ask_pay(amount: int) -> None:
+    def ask_pay(amount: Annotated[int | str, AfterValidator(int)]) -> None:
         """Pay."""
         world.append(amount)
 
@@ -164,6 +168,17 @@ def test_edit_from_outside_runs_only_if_the_tool_gets_exactly_that(gate, world):
         state = agent.invoke(None, THREAD)
     assert world == [600]
     assert all("exactly the arguments" in answer.content for answer in answers(state)[:3])
+
+
+def test_edit_of_the_wrong_type_is_refused_when_it_is_made(gate, tools, world, run):
+    agent = gated_agent(gate, tools, [REFUND])
+    run(agent, GO)
+    [hold] = gate.pending()
+    with pytest.raises(InvalidValue, match="a whole number for 'amount'"):
+        gate.approve(hold.id, by="dana", args=hold.args | {"amount": "lots"})
+    gate.approve(hold.id, by="dana", args=hold.args | {"amount": 400})
+    run(agent, None)
+    assert (world, gate.lookup(hold.run, hold.key).permits) == ([("refund", 400, "EUR")], 1)
 
 
 def test_new_message_withdraws_an_ignored_hold(gate, tools, world, run):

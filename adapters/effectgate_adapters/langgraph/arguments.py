@@ -1,6 +1,7 @@
 """A call's arguments as its tool will get them, which is what policy and approver must judge."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from functools import lru_cache
 from typing import Any, cast
 
@@ -32,6 +33,22 @@ def checked(tool: BaseTool, given: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in parsed
         if name not in injected and (name not in _VARIADIC or name in parsed.model_fields_set)
     }
+
+
+def is_kept(tool: BaseTool, args: Mapping[str, Any]) -> bool:
+    """True only if validation leaves every value as it is, down to its type."""
+    try:
+        return _is_same(checked(tool, deepcopy(args)), args)
+    except Exception:  # a validator's own, which must not strand the caller's permit
+        return False
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    if type(one) is not type(other) or one != other:
+        return False
+    if isinstance(one, dict):
+        return all(_is_same(one[name], other[name]) for name in one)
+    return not isinstance(one, list) or all(map(_is_same, one, other))
 
 
 @lru_cache(maxsize=1024)

@@ -13,7 +13,7 @@ from effectgate_adapters._steps import Step, Steps, ask
 from effectgate_adapters.kit.secrets import with_own_secrets
 from effectgate_adapters.langgraph import lineage, pausing, registry, results
 from effectgate_adapters.langgraph.admitting import Batch
-from effectgate_adapters.langgraph.arguments import checked
+from effectgate_adapters.langgraph.arguments import checked, is_kept
 from effectgate_adapters.langgraph.body import Body
 from effectgate_adapters.langgraph.releasing import Release
 from effectgate_adapters.langgraph.results import Result
@@ -69,8 +69,11 @@ class Execution:
             return (yield from self._give_up(f"{error}. Correct the arguments and call it again."))
         effect = None
         given, permit = call["args"], verdict.permit
-        if verdict.reason == "mismatch" or (permit is not None and permit.edited):
-            # It was edited, or has a default that is new each time.
+        if permit is not None and permit.edited and is_kept(self._tool, permit.args):
+            given = permit.args
+            self._fingerprints.append(lineage.fingerprint(permit.tool, given))
+        elif verdict.reason == "mismatch" or (permit is not None and permit.edited):
+            # Validation may change the edit, or the call has a default that is new each time.
             if permit is not None:
                 yield from ask(self._gate.pause, permit)
             effect = yield from self._lookup()
@@ -161,6 +164,8 @@ class Execution:
         finally:
             yield from body.close()
         yield from self._stop_if_in_doubt(body)
+        if permit.edited:
+            effect = yield from self._lookup()
         return self._told(result, effect, permit.kind)
 
     def _stop_if_in_doubt(self, body: Body) -> Steps[None]:
