@@ -100,7 +100,7 @@ def by_execution(change, recovery):
 
 def by_proof(change, recovery):
     try:
-        return verify(change, recovery, None, None)[1]
+        return verify(change, recovery, None)[1]
     except Unrecoverable as error:
         assert outcome(change, recovery, error.state) == "faulty"
         assert error.address in s.named([*change, *recovery])

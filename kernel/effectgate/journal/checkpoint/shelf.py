@@ -11,7 +11,7 @@ from effectgate.journal.store import Store
 LATEST, ARCHIVES, FIRST_NUMBER = 0, 1, 2
 MAX_NUMBER = 2**32 - 2**28  # of a blob or a slot, which leaves room for those in between
 REBUILD = "Make it again from the journal with `effectgate checkpoint --rebuild`"
-_CACHED_BYTES = 16 * 1024 * 1024
+_CACHED_BYTES = 8 * 1024 * 1024
 _PENDING_BYTES = 2 * 1024 * 1024
 _CHUNK_BYTES = 1024 * 1024
 
