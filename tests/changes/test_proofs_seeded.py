@@ -192,7 +192,7 @@ def test_recovery_restores_every_state_just_when_z3_says_so(name):
         assert by_proof(change, recovery) == verdict, (steps, as_data(recovery))
         if wanted[verdict]:
             wanted[verdict] -= 1
-            synthesised, assurance = verify(change, None, None, None)
+            synthesised, assurance = verify(change, None, None)
             assert assurance == "proved"
             if synthesised != recovery:
                 assert by_execution(change, synthesised) == "proved", steps
