@@ -10,6 +10,7 @@ from effectgate.cli import main
 from effectgate.core.commands import Submit
 from effectgate.engine import erasing
 from effectgate.engine.book import Book
+from effectgate.journal.store import open_store
 from journal.test_archives import archive, command
 
 TWO_PEOPLE = Policy.parse('[[rule]]\ntool = "refund"\nthen = "ask"\napprovals = 2')
@@ -21,7 +22,11 @@ def erase(path, before="0s"):
 
 
 def stored(path):
-    return b"".join(each.read_bytes() for each in path.parent.glob(f"{path.name}*"))
+    """The files' bytes, and the rows' values for when those are in PostgreSQL."""
+    store = open_store(path, "default", create=False)
+    values = [packed for _, packed in store.page(0)]
+    store.disconnect()
+    return b"".join([*values, *(each.read_bytes() for each in path.parent.glob(f"{path.name}*"))])
 
 
 def audited_export(gate, path):
