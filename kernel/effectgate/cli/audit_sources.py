@@ -15,7 +15,7 @@ from effectgate.engine import audit, transcript
 from effectgate.engine.book import Book
 from effectgate.errors import InvalidValue, JournalDamaged
 from effectgate.journal import records
-from effectgate.journal.store import open_store
+from effectgate.journal.store import explaining, open_store
 
 
 class _Fault(NamedTuple):
@@ -28,9 +28,8 @@ class _Fault(NamedTuple):
 def opened(path: str | Path, namespace: str, *, create: bool) -> Iterator[Book]:
     store = open_store(path, namespace, create=create, even_moved=True)
     try:
-        yield Book(store, namespace)
-    except store.errors as error:
-        raise store.explain(error) from error
+        with explaining(store):
+            yield Book(store, namespace)
     finally:
         store.disconnect()
 

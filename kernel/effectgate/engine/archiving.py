@@ -15,7 +15,7 @@ from effectgate.engine.erasing import HARNESS_TOOLS
 from effectgate.engine.verdicts import show_call
 from effectgate.errors import Conflict, InvalidValue, NotFound
 from effectgate.journal import archives, records
-from effectgate.journal.archives import Archive
+from effectgate.journal.archives import Archive, Stored
 from effectgate.journal.erasures import LAST_RECORD
 from effectgate.journal.records import Row
 from effectgate.views import RunStatus
@@ -72,21 +72,24 @@ def _root(book: Book, run: str | None) -> Run | None:
     return known and book.state.runs_by_number[known.tree.root]
 
 
-def _pages(book: Book) -> Iterator[list[Row]]:
+def _end_of(page: list[Stored]) -> int:
+    return page[-1][0].first + page[-1][0].size
+
+
+def _pages(book: Book) -> Iterator[list[Stored]]:
     """The journal's own rows. Each page is read under the lock, and the state is then current."""
     first = 0
     while True:
         book.catch_up(lock=True)
-        rows = [row for row, _ in book.store.page(first)]
-        if rows:
-            yield rows
+        if page := book.store.page(first):
+            yield page
         if book.checkpoint_is_due():
             book.checkpoint()
         book.commit()
         book.shed()
-        if not rows:
+        if not page:
             return
-        first = rows[-1].first + rows[-1].size
+        first = _end_of(page)
 
 
 def _close_idle(book: Book, before: int, by: str) -> int:
@@ -95,23 +98,23 @@ def _close_idle(book: Book, before: int, by: str) -> int:
     entered = set[str]()  # an agent is inside, however quiet
     read_to = 0
 
-    def note(rows: list[Row]) -> int:
-        for row in rows:
+    def note(page: list[Stored]) -> int:
+        for row, _ in page:
             for command in _commands(row):
                 if (root := _root(book, getattr(command, "run", None))) and not root.cancelled:
                     attempt = command.attempt if isinstance(command, c.Begin | c.Submit) else None
                     if attempt is not None and lives(book.state, attempt, Life.ACTIVE):
                         entered.add(root.id)
                     idle[root.id] = row.time < before and root.id not in entered
-        return rows[-1].first + rows[-1].size
+        return _end_of(page)
 
-    for rows in _pages(book):
-        read_to = note(rows)
+    for page in _pages(book):
+        read_to = note(page)
     names, closed = [name for name, is_idle in idle.items() if is_idle], 0
     for start in range(0, len(names), _CLOSED_PER_COMMIT):
         book.catch_up(lock=True)
         while page := book.store.page(read_to):  # a run may have woken meanwhile
-            read_to = note([row for row, _ in page])
+            read_to = note(page)
         book.time, busy = book.store.now(), _busy_trees(book)
         for name in filter(idle.get, names[start : start + _CLOSED_PER_COMMIT]):
             root = book.state.runs[name]
@@ -177,18 +180,18 @@ def archive(book: Book, before: int, path: Path, closed_by: str | None) -> Archi
     needs, end = _Needs(book), book.base.manifest.record
     book.commit()
     moved = kept = 0
-    for rows in _pages(book):
-        old = [row for row in rows if row.time < before and row.first < end]
+    for page in _pages(book):
+        old = [row for row, _ in page if row.time < before and row.first < end]
         going = needs.unneeded(old)
         if going:
-            file.add(each for each in book.store.page(rows[0].first) if each[0].first in going)
+            file.add(each for each in page if each[0].first in going)
             last = max(going)
             file = Archive(file.path, min(file.first, *going), last + going[last])
             archives.enlist(book.store, file)
             book.store.delete_rows(going)
         moved += sum(going.values())
         kept += sum(row.size for row in old if row.first not in going)
-        if len(old) < len(rows):
+        if len(old) < len(page):
             book.commit()
             break
     if not moved:

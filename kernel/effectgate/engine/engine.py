@@ -20,7 +20,7 @@ from effectgate.engine.rows import write_row
 from effectgate.engine.secrets import Secrets
 from effectgate.errors import JournalError, Misuse
 from effectgate.journal.checkpoint.shelf import MissingBlob
-from effectgate.journal.store import persistently
+from effectgate.journal.store import explaining, persistently
 from effectgate.views import Cell
 
 # In case the caller whose turn it was to commit was interrupted.
@@ -193,12 +193,11 @@ class Engine:
         with self._scan_lock:
             book = self._book.another()
             try:
-                book.store.connect()
-                book.store.snapshot()
-                book.catch_up(lock=False)
-                return scan.function(book, *scan.args)
-            except book.store.errors as error:
-                raise book.store.explain(error) from error
+                with explaining(book.store):
+                    book.store.connect()
+                    book.store.snapshot()
+                    book.catch_up(lock=False)
+                    return scan.function(book, *scan.args)
             finally:
                 book.store.disconnect()
 

@@ -103,13 +103,12 @@ class LayeredIndex(Rostered):
         """Write the changed and the new pages. Returns the busy ones."""
         last, filled = divmod(self._first_slot, _PAGE_EFFECTS)
         pages, size = dict(self._changed), _PAGE_EFFECTS * EFFECT.size
+        room = size - filled * EFFECT.size
         if new := self.recent.packed_effects():
-            room = size - filled * EFFECT.size
             pages[last] = bytearray(self._page(last)) + new[:room]
-            starts = enumerate(range(room, len(new), size), last + 1)
         for page in sorted(pages):
             self._shelve_page(page, bytes(pages[page]))
-        for page, start in starts if new else ():
+        for page, start in enumerate(range(room, len(new), size), last + 1):
             self._shelve_page(page, new[start : start + size])
         return sorted(self._busy)
 
